@@ -1,0 +1,1 @@
+"""The bedside appliance: guidance, the service that runs it, and the command line."""

@@ -1,0 +1,1 @@
+"""Parses arguments and wires the layers together; the only importer of simulators."""

@@ -1,0 +1,1 @@
+"""Registration of the CT kidney to ultrasound."""

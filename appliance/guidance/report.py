@@ -1,0 +1,58 @@
+"""What guidance tells the consoles, the page and the recorder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+from calibration.pose import Pose
+from drivers.imaging.plan import Surface
+
+
+class State(StrEnum):
+    WAITING = "waiting"
+    SEARCHING = "searching"
+    TRACKING = "tracking"
+    HELD = "held"
+    LOST = "lost"
+
+
+@dataclass(frozen=True, eq=False)
+class Guidance:
+    state: State
+    reason: str
+    error_bound_mm: float | None = None
+    age_s: float | None = None
+    ct_to_reference: Pose | None = None
+    """The rigid part of the pose; None whenever nothing may be shown."""
+    timestamp_s: float | None = None
+    """The scanner's stamp on the newest slice behind the pose."""
+    structures_ct: Mapping[str, Surface] = field(default_factory=dict)
+    """Every structure of the plan, with its deformation, before the rigid part."""
+
+    def at(self, now_s: float) -> "Guidance":
+        """The same report, aged; lost if its pose has expired with no newer report to follow."""
+        pose = self.ct_to_reference
+        if pose is None:
+            return self
+        if pose.valid_at(now_s):
+            return replace(self, age_s=max(now_s - pose.time_s, 0.0))
+        reason = "the pose is out of date; waiting for new pictures"
+        return Guidance(State.LOST, reason, structures_ct=self.structures_ct)
+
+    def surfaces(self) -> dict[str, Surface | None]:
+        """Every structure in Reference, or None for each when the pose may not be shown."""
+        pose = self.ct_to_reference
+        return {
+            name: surface.transformed(pose.matrix) if pose else None
+            for name, surface in self.structures_ct.items()
+        }
+
+    def summary(self) -> dict[str, object]:
+        """The fields of the `Guidance` JSON."""
+        return {
+            "state": self.state.value,
+            "reason": self.reason,
+            "error_bound_mm": self.error_bound_mm,
+            "age_s": self.age_s,
+            "instrument": None,
+        }

@@ -1,0 +1,1 @@
+"""Runs guidance between the drivers."""

@@ -1,0 +1,1 @@
+"""Frames, poses, probe geometry and calibration solvers. No I/O."""

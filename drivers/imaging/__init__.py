@@ -1,0 +1,1 @@
+"""Slices, sweeps, plans and scan conversion. No I/O."""
