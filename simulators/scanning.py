@@ -1,0 +1,62 @@
+"""A motorised probe that sweeps to and fro over a scene for ever."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from calibration.arrays import Points
+from calibration.geometry import ScanGeometry, transducer_points_mm
+from calibration.probe import Motor
+from drivers.imaging.sweep import Slice, Sweep
+from simulators.picture import Picture
+from simulators.rays import Echoes, Rays
+
+SLICES_PER_S = 30
+_STEP_MM = 0.6
+"""Anatomy is read this finely along a line; speckle is made at every sample."""
+
+
+class Scene(Protocol):
+    def shift_mm(self, time_s: float) -> Points:
+        """How far the moving tissue is from its place of rest."""
+
+    def echoes(self, rays: Rays, time_s: float) -> Echoes: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    scene: Scene
+    geometry: ScanGeometry
+    motor: Motor
+    picture: Picture
+    sound_speed_ratio: float = 1.0
+    """The tissue's speed of sound over the one that the scanner assumes."""
+
+    def slice_at(self, number: int) -> Slice:
+        motor, time_s = self.motor, number / SLICES_PER_S
+        volume_index, frame = divmod(number, motor.frames)
+        direction = -1 if volume_index % 2 else 1
+        angle_deg = direction * (frame - (motor.frames - 1) / 2) * motor.step_deg
+        rays = self._rays(angle_deg, direction * motor.step_deg if motor.continuous else 0.0)
+        echoes, shift_mm = self.scene.echoes(rays, time_s), self.scene.shift_mm(time_s)
+        scanlines = self.picture.scanlines(self.geometry, rays, echoes, shift_mm, number)
+        return Slice(scanlines, self.geometry, time_s, time_s, angle_deg, volume_index)
+
+    def slices(self, index: int) -> list[Slice]:
+        """One sweep, in the order taken."""
+        frames = self.motor.frames
+        return [self.slice_at(index * frames + frame) for frame in range(frames)]
+
+    def sweep(self, index: int) -> Sweep:
+        return Sweep.of(self.slices(index), self.motor)
+
+    def _rays(self, angle_deg: float, travel_deg: float) -> Rays:
+        geometry = self.geometry
+        lines = np.arange(geometry.lines, dtype=float)
+        origins_mm, next_mm = transducer_points_mm(
+            geometry, lines, np.array([[0.0], [1.0]]), angle_deg, travel_deg=travel_deg
+        )
+        steps = round(geometry.depth_mm / _STEP_MM)
+        step_mm = self.sound_speed_ratio * geometry.depth_mm / steps
+        return Rays(origins_mm, (next_mm - origins_mm) / geometry.sample_mm, step_mm, steps + 1)
