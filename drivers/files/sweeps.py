@@ -1,0 +1,125 @@
+"""Reads and writes recorded ultrasound as slices and sweeps."""
+
+import logging
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from calibration.arrays import Matrix
+from calibration.errors import InputError
+from calibration.probe import Image, Probe
+from drivers.files.access import naming
+from drivers.files.sequence import Frame, Sequence, read_sequence, write_sequence
+from drivers.files.ultrasonix import read_vol
+from drivers.imaging.assembly import Refusal, assemble
+from drivers.imaging.brightness import white_level
+from drivers.imaging.frames import slice_from_frame, transducer_to_probe
+from drivers.imaging.sweep import Slice, Sweep
+
+UNTIMED_SLICE_S = 1 / 30
+"""Frames without timestamps are taken to be this far apart."""
+
+logger = logging.getLogger(__name__)
+
+
+def read_slices(path: Path, probe: Probe) -> list[Slice]:
+    """The slices in file order. One whose picture or tracked pose is marked invalid is left out."""
+    path = Path(path)
+    sequence = read_vol(path, probe) if path.suffix.lower() == ".vol" else read_sequence(path)
+    with naming(path):
+        frames = [(index, frame) for index, frame in enumerate(sequence.frames) if frame.has_image]
+        if not frames:
+            raise InputError("it holds no valid pictures; give a recording of ultrasound")
+        probe = _as_recorded(probe, sequence)
+        slices = [_slice(frame, index, probe) for index, frame in frames]
+        return _posed(slices, [frame for _, frame in frames], probe)
+
+
+def read_sweeps(path: Path, probe: Probe) -> list[Sweep]:
+    """The usable sweeps. Without any, the reason is raised; otherwise reasons are logged."""
+    outcomes = assemble(read_slices(path, probe), probe.motor)
+    sweeps = [one for one in outcomes if isinstance(one, Sweep)]
+    reasons = dict.fromkeys(one.reason for one in outcomes if isinstance(one, Refusal))
+    if not sweeps:
+        raise InputError(f"{path}: {next(iter(reasons))}")
+    for reason in reasons:
+        logger.warning("%s: part is left out, as %s", path, reason)
+    return sweeps
+
+
+def _as_recorded(probe: Probe, sequence: Sequence) -> Probe:
+    """The file's own word on its frames overrides the profile's."""
+    stated = {
+        "orientation": sequence.fields.get("UltrasoundImageOrientation"),
+        "type": sequence.fields.get("UltrasoundImageType"),
+    }
+    known = {key: value for key, value in stated.items() if value and value != "XX"}
+    image = Image.model_validate(probe.image.model_dump() | known)
+    if image.white_level is None:
+        pixels = [frame.pixels for frame in sequence.frames if frame.has_image]
+        image = image.model_copy(update={"white_level": white_level(pixels, image.type)})
+    return probe.model_copy(update={"image": image})
+
+
+def _slice(frame: Frame, index: int, probe: Probe) -> Slice:
+    time_s, angle_deg = frame.number("Timestamp"), frame.number("MotorAngleDeg")
+    time_s = index * UNTIMED_SLICE_S if time_s is None else time_s
+    volume_index = frame.number("VolumeIndex") or 0
+    if not math.isfinite(time_s + volume_index):
+        raise InputError(f"frame {index} has no finite Timestamp or VolumeIndex; record it again")
+    return slice_from_frame(
+        frame.pixels,
+        probe,
+        time_s=time_s,
+        timestamp_s=time_s,
+        motor_angle_deg=math.nan if angle_deg is None else angle_deg,
+        volume_index=int(volume_index),
+        frequency_hz=frame.number("SamplingFrequencyHz"),
+    )
+
+
+def _posed(slices: list[Slice], frames: list[Frame], probe: Probe) -> list[Slice]:
+    names = {name for frame in frames for name in frame.fields if name.endswith("Transform")}
+    reference = "Reference" if any("Reference" in name for name in names) else "Tracker"
+    if probe.image_to_probe and any("Probe" in name for name in names):
+        marker, mount = "Probe", transducer_to_probe(probe, frames[0].pixels.shape)
+    elif f"TransducerTo{reference}Transform" in names or "TransducerToProbeTransform" in names:
+        marker, mount = "Transducer", np.eye(4)
+    else:
+        return slices
+    posed = [
+        replace(one, transducer_to_reference=pose @ mount)
+        for one, frame in zip(slices, frames, strict=True)
+        if (pose := frame.transform(marker, reference)) is not None
+    ]
+    if not posed:
+        raise InputError(
+            f"no frame has a valid {marker}To{reference}; record with the markers in view"
+        )
+    return posed
+
+
+def write_sweeps(path: Path, slices: Iterable[Slice]) -> None:
+    """Write B-mode scanlines as a Plus sequence, `.igs.mha`, with their poses if tracked."""
+    slices = list(slices)
+    tracked = any(not np.array_equal(one.transducer_to_reference, np.eye(4)) for one in slices)
+    frames = [Frame(one.echoes, frame_fields(one, tracked=tracked)) for one in slices]
+    fields = {"UltrasoundImageOrientation": "FM", "UltrasoundImageType": "BRIGHTNESS"}
+    write_sequence(Path(path), Sequence(frames, fields))
+
+
+def frame_fields(one: Slice, *, tracked: bool = False) -> dict[str, str]:
+    return {
+        "MotorAngleDeg": repr(float(one.motor_angle_deg)),
+        "VolumeIndex": str(one.volume_index),
+        "Timestamp": repr(float(one.timestamp_s)),
+        "ImageStatus": "OK",
+    } | (transform_fields("TransducerToReference", one.transducer_to_reference) if tracked else {})
+
+
+def transform_fields(name: str, matrix: Matrix) -> dict[str, str]:
+    text = " ".join(f"{value:.10g}" for value in matrix.flat)
+    return {f"{name}Transform": text, f"{name}TransformStatus": "OK"}
