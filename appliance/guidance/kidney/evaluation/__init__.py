@@ -1,0 +1,1 @@
+"""Measures registrations against known answers. No I/O."""

@@ -1,0 +1,19 @@
+"""When an iteration has finished, and what it says when it has not."""
+
+import numpy as np
+
+from calibration.arrays import Floats
+
+KIDNEY_RADIUS_MM = 35.0
+"""Turns an angle into the distance that a typical point of the surface moves."""
+TOLERANCE_MM = 0.02
+
+
+def settled(change: Floats, *, tolerance_mm: float = TOLERANCE_MM) -> bool:
+    """Whether a change of motion, radians then millimetres, moves a kidney by too little to see."""
+    moved_mm = KIDNEY_RADIUS_MM * np.linalg.norm(change[:3]) + np.linalg.norm(change[3:])
+    return bool(moved_mm < tolerance_mm)
+
+
+def unconverged(name: str, iterations: int) -> str:
+    return f"{name} did not converge in {iterations} iterations"
