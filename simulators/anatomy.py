@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from calibration.arrays import Floats, Matrix, Points
 from calibration.errors import InputError
-from calibration.transforms import translation
+from calibration.transforms import translation, unit
 from drivers.imaging.plan import Side
 from drivers.imaging.volume import Volume
 from simulators.fields import grid_over, resampled, signed_distance_mm, voxel_points_mm
@@ -70,9 +70,10 @@ class Anatomy:
 
     @property
     def likely_side(self) -> Side:
-        """The hilum faces the spine."""
+        """The hilum faces the spine, and the upper pole leans toward it."""
         hollow = Volume((self.depth_mm > 0) & (self.organ > 0), self.ijk_to_ct)
-        return "left" if (voxel_points_mm(hollow) - self.centre_mm)[:, 0].sum() > 0 else "right"
+        facing = unit((voxel_points_mm(hollow) - self.centre_mm).sum(axis=0))
+        return "left" if facing[0] + 2 * self.long_axis[0] > 0 else "right"
 
 
 def anatomy_of(labels: Volume) -> Anatomy:

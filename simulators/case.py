@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from drivers.imaging.surfaces import surface_of
 
 from calibration.arrays import Matrix, Points
 from calibration.probe import Probe
 from calibration.transforms import apply
 from drivers.imaging.plan import Plan, Side
+from drivers.imaging.surfaces import surface_of
 from drivers.imaging.sweep import Slice, Sweep
 from drivers.imaging.volume import Volume
 from simulators.anatomy import KIDNEY_LABEL, TUMOUR_LABEL, Anatomy

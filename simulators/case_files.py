@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 import tomli_w
+
 from drivers.files.points import write_points
 from drivers.files.sweeps import write_sweeps
 from drivers.files.volume import write_volume
-
 from simulators.case import Case
 
 CLICKS = 12

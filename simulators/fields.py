@@ -6,10 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from calibration.arrays import Floats, Matrix, Points
-from calibration.transforms import apply, compose
+from calibration.transforms import apply, compose, unit
 from drivers.imaging.volume import Volume
 
 Coordinates = tuple[Floats, Floats, Floats]
+_PLANAR_VOXELS = 3
 
 
 def smooth_noise(rng: np.random.Generator, shape: Sequence[int], width_voxels: float) -> Floats:
@@ -63,12 +64,16 @@ def signed_distance_mm(level: Floats, spacing_mm: float) -> Floats:
     """The distance to the surface where `level` is 0, to a fraction of a voxel; negative inside."""
     inside = level < 0
     rim = ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)
-    slopes = np.stack([slope[rim] for slope in np.gradient(level)])
-    steps = -level[rim] * slopes / np.maximum((slopes**2).sum(axis=0), 1e-12)
-    feet = np.indices(level.shape, dtype=np.float32)
-    feet[:, rim] += np.clip(steps, -1, 1)
-    nearest = ndimage.distance_transform_edt(~rim, return_distances=False, return_indices=True)
-    offsets = feet.reshape(3, -1)[:, np.ravel_multi_index(tuple(nearest), level.shape)]
-    offsets -= np.indices(level.shape, dtype=np.float32)
-    distance_mm: Floats = np.copysign(spacing_mm * np.sqrt((offsets**2).sum(axis=0)), level)
+    slopes = np.stack([slope[rim] for slope in np.gradient(level)], axis=-1)
+    normals = unit(slopes)
+    heights = np.clip(level[rim] / np.maximum(np.linalg.norm(slopes, axis=1), 1e-6), -1, 1)
+    feet = (np.argwhere(rim) - heights[:, None] * normals).astype(np.float32)
+    found = ndimage.distance_transform_edt(~rim, return_distances=False, return_indices=True)
+    nearest = (np.cumsum(rim) - 1).reshape(level.shape)[tuple(np.asarray(found))]
+    offsets = np.moveaxis(np.indices(level.shape, dtype=np.float32), 0, -1) - feet.take(nearest, 0)
+    distances = np.sqrt(np.einsum("...i,...i", offsets, offsets))
+    # Close by, the sideways offset from the nearest foot would overstate the distance.
+    close = distances < _PLANAR_VOXELS
+    distances[close] = np.abs(np.einsum("ni,ni->n", offsets[close], normals[nearest[close]]))
+    distance_mm: Floats = np.copysign(spacing_mm * distances, level)
     return distance_mm

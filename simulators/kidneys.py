@@ -47,15 +47,17 @@ class _Bean:
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "_Bean":
-        radii_mm = rng.uniform([25, 21, 49], [33, 28, 63])
+        radii_mm = rng.uniform([26, 22, 46], [34, 29, 60])
+        # Outlines differ: some leave the whole sinus out of the kidney, others only a notch.
+        opening = rng.uniform(0.4, 1.0)
         return cls(
             radii_mm,
             bends_mm=[rng.uniform(4, 15), rng.normal(0, 3)],
             taper=rng.normal(0.03, 0.08),
             twist_rad=rng.normal(0, 0.2),
             bluntness=rng.uniform(0.0, 0.35),
-            sinus_radii_mm=radii_mm * rng.uniform([0.4, 0.2, 0.35], [0.6, 0.42, 0.6]),
-            hilum_radii_mm=rng.uniform([17, 5, 10], [24, 11, 20]),
+            sinus_radii_mm=opening * radii_mm * rng.uniform([0.4, 0.2, 0.35], [0.6, 0.42, 0.6]),
+            hilum_radii_mm=opening**0.5 * rng.uniform([17, 5, 10], [24, 11, 20]),
             hilum_height_mm=rng.normal(0, 4),
         )
 
@@ -88,7 +90,7 @@ def _kidney_to_ct(rng: np.random.Generator, side: Side) -> Matrix:
 
 def random_anatomy(rng: np.random.Generator, side: Side) -> Anatomy:
     bean = _Bean.random(rng)
-    tumour_ml = float(np.exp(rng.triangular(*np.log([TUMOUR_ML[0], 25, TUMOUR_ML[1]]))))
+    tumour_ml = float(np.exp(rng.triangular(*np.log([TUMOUR_ML[0], 18, TUMOUR_ML[1]]))))
     radius_mm = float(np.cbrt(tumour_ml * 750 / np.pi))
     kidney_ml = rng.triangular(KIDNEY_ML[0], 185, KIDNEY_ML[1])
 
@@ -109,7 +111,7 @@ def random_anatomy(rng: np.random.Generator, side: Side) -> Anatomy:
     )
     x, y, z = coordinates(shape, ijk_to_kidney)
     kidney = scale * bean.level_mm((x / scale, y / scale, z / scale))
-    kidney += rng.uniform(0.6, 1.6) * smooth_noise(rng, shape, 16 / SPACING_MM)
+    kidney += rng.uniform(0.8, 1.9) * smooth_noise(rng, shape, 16 / SPACING_MM)
     kidney += rng.uniform(0.1, 0.7) * smooth_noise(rng, shape, 6 / SPACING_MM)
     tumour = _tumour_mm(rng, (x, y, z), centre_mm, radius_mm)
     return Anatomy(np.minimum(kidney, tumour), tumour, _kidney_to_ct(rng, side) @ ijk_to_kidney)

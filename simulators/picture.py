@@ -39,13 +39,13 @@ class Picture:
     def random(cls, rng: np.random.Generator) -> "Picture":
         processed = rng.random() < 0.4
         return cls(
-            pulse_mm=rng.uniform(0.25, 0.5),
-            beam_lines=rng.uniform(0.6, 1.3),
-            noise_db=rng.uniform(-36, -24),
-            noise_db_per_mm=rng.uniform(0.02, 0.09),
+            pulse_mm=rng.uniform(0.28, 0.58),
+            beam_lines=rng.uniform(0.7, 1.5),
+            noise_db=rng.uniform(-34, -20),
+            noise_db_per_mm=rng.uniform(0.0, 0.07),
             depth_gain_db_per_mm=rng.uniform(-0.07, 0.025),
             side_loss_db=rng.uniform(0, 6),
-            dynamic_range_db=rng.uniform(42, 65),
+            dynamic_range_db=rng.uniform(38, 62),
             fat_grey=rng.uniform(0.16, 0.42) if processed else rng.uniform(0.33, 0.58),
             gamma=rng.uniform(1.3, 2.2) if processed else rng.uniform(0.9, 1.4),
             despeckling=rng.uniform(0.6, 1.0) if processed else 0.0,
@@ -89,7 +89,7 @@ def _blurred(picture: Floats, lines: float, samples: float, norm: int) -> Floats
     def taps(width: float) -> Floats:
         reach = int(2.5 * width + 0.5)
         weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2)
-        return (weights / np.linalg.norm(weights, norm)).astype(np.float32)
+        return np.asarray(weights / np.linalg.norm(weights, norm), np.float32)
 
     return _convolved(picture, taps(lines), taps(samples))
 

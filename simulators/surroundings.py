@@ -19,6 +19,7 @@ SPACING_MM = 3.5
 TEXTURE_SIZE = 32
 _FIELD_MM = (np.array([-150.0, -10.0, -115.0]), np.array([150.0, 195.0, 115.0]))
 _GAS_LOSS_PER_MM = 0.45
+_DEEPEST_WALL_MM, _DEEPEST_RIB_MM = 30.0, 85.0
 _FAT_TO_ORGAN_HU = -25.0
 _HU_PER_MM = 30.0
 """The slope of a CT's values across the edge between fat and an organ."""
@@ -65,6 +66,7 @@ def _neighbours(rng: np.random.Generator, anatomy: Anatomy, side: Side) -> Itera
         yield blob([30, -10, 70], [30, 50, 55], -4.5, 0.3)
     yield blob([-48, -8, -25], [20, 22, 130], -6.0, 0.12)
     yield blob([-10, -52, -20], [45, 14, 110], -5.0, 0.12)
+    yield blob([-62, 28, 0], [11, 11, 200], -20.0, 0.08)  # The aorta or the vena cava.
     for _ in range(rng.integers(2, 5)):
         offset_mm = rng.integers([-30, 35, -85], [45, 70, 20]).tolist()
         yield blob(offset_mm, [15, 17, 42], rng.uniform(-8, 1), 0.8)
@@ -134,20 +136,21 @@ def random_surroundings(
         loss *= ramp(gap_mm, 2, 5)
 
     strength_db = rng.uniform(*difficulty.fat_texture_db)
-    fat_db = 0.7 * strength_db * smooth_noise(rng, shape, rng.uniform(4, 9) / SPACING_MM)
+    fat_db = 0.7 * strength_db * smooth_noise(rng, shape, rng.uniform(3, 8) / SPACING_MM)
     channels = [amplitude(1) ** fat_db, distance_mm, amplitude(1) ** echo_db, loss]
     return Surroundings(
         np.stack(channels, axis=-1, dtype=np.float32),
         np.linalg.inv(ijk_to_transducer),
         *_texture(rng, strength_db),
-        interface_echo=amplitude(rng.uniform(-8, 6)),
+        interface_echo=amplitude(rng.uniform(-8, 10)),
     )
 
 
 def _bone_and_gas(hounsfield: Floats, ijk_to_transducer: Matrix) -> Floats:
-    """0 to 1. Air outside the patient does not count: the probe is pressed to the skin."""
+    """0 to 1. Air outside the patient does not count, nor do ribs: the body wall has its own."""
     regions, _ = ndimage.label(hounsfield < -300)
     outside = np.isin(regions, regions[:, 0]) & (regions > 0)
-    below_wall = ramp(coordinates(hounsfield.shape, ijk_to_transducer)[1], 25, 30)
-    blocking = ramp(hounsfield, 250, 600) + ramp(hounsfield, -400, -800) * ~outside
-    return below_wall * blocking
+    depth_mm = coordinates(hounsfield.shape, ijk_to_transducer)[1]
+    bone = ramp(hounsfield, 250, 600) * (depth_mm > _DEEPEST_RIB_MM)
+    gas = ramp(hounsfield, -400, -800) * (~outside & (depth_mm > _DEEPEST_WALL_MM))
+    return bone + gas

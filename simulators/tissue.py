@@ -39,15 +39,15 @@ class Organ(NamedTuple):
 
 def _random_capsule(rng: np.random.Generator, anatomy: Anatomy, band: Band) -> Capsule:
     if band == "normal":
-        shape = rng.uniform([0.5, 1, 0.1, 0, 0], [1.0, 4, 0.5, 0.2, 0.7])
+        shape = rng.uniform([0.5, 1, 0.05, 0, 0], [1.3, 4, 0.45, 0.2, 0.7])
         return Capsule(*shape.tolist())
     # The band's inner edge holds 0.73 to 0.87 of the volume (Bartlett 2011, table 6.1).
     depths_mm = -np.minimum(anatomy.distance_mm, _SINUS_INSET_MM - anatomy.depth_mm)
     mean_mm = float(np.quantile(depths_mm[depths_mm > 0], 1 - rng.uniform(0.73, 0.87)))
     widening = rng.uniform(2, 3.5)
     facing_mm = mean_mm / (1 + (widening - 1) * _MEAN_GRAZING)
-    shape = rng.uniform([0.4, 1, 0.45], [0.7, 2, 0.8])
-    return Capsule(*shape.tolist(), facing_mm, widening * facing_mm)  # type: ignore[call-arg]
+    thickness_mm, directivity, diffuse_share = rng.uniform([0.4, 1, 0.45], [0.9, 2, 0.8]).tolist()
+    return Capsule(thickness_mm, directivity, diffuse_share, facing_mm, widening * facing_mm)
 
 
 def _parenchyma_db(rng: np.random.Generator, anatomy: Anatomy, cortex_db: float) -> Floats:
@@ -81,8 +81,8 @@ def random_organ(
     level_db += in_tumour * (tumour_db - level_db)
 
     capsule_db = rng.uniform(*difficulty.capsule_db) + (2.0 if band == "wide" else 0.0)
-    capsule_db += rng.uniform(0.5, 2.5) * smooth_noise(rng, shape, 8 / SPACING_MM)
-    capsule_echo = amplitude(1) ** capsule_db
+    patches_db = rng.uniform(0.5, 2.5) * smooth_noise(rng, shape, 8 / SPACING_MM)
+    capsule_echo = amplitude(1) ** (capsule_db + patches_db)
     capsule_echo *= ramp(anatomy.depth_mm + anatomy.distance_mm, _SINUS_INSET_MM, 1)
     capsule_echo *= 1 - (1 - visibility * rng.uniform(0.4, 1)) * ramp(anatomy.tumour, 3, 1)
 

@@ -40,8 +40,8 @@ def random_wall(rng: np.random.Generator, difficulty: Difficulty, room_mm: float
             first_mm - np.copysign(spacing_mm, first_mm) * index,
             thickness_mm * rng.uniform(0.55, 0.75),
             slope + rng.normal(0, 0.05),
-            rng.uniform(2.5, 5.5),
-            rng.uniform(0.3, 0.8),
+            rng.uniform(2.5, 6.0),
+            rng.uniform(0.25, 0.7),
         ]
         for index in range(count)
     ]
