@@ -1,0 +1,127 @@
+"""Keeps a found kidney's pose up to date, slice by slice, and checks it on every sweep."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from appliance.guidance.kidney.auto import breathing, follow
+from appliance.guidance.kidney.breath import Motion, breath_spread_mm
+from appliance.guidance.kidney.keyframe import Keyframe
+from appliance.guidance.kidney.picture import Picture
+from appliance.guidance.kidney.support import motion_covariance
+from appliance.guidance.kidney.track import Track
+from appliance.guidance.kidney.trust import MAX_BOUND_MM, Verdict
+from calibration.arrays import Matrix, Points
+from calibration.transforms import translation, unit
+from drivers.imaging.sweep import Slice, Sweep
+
+LEAST_LIKENESS = 0.25
+MISMATCHES_TO_HIDE = 2
+MISMATCHES_TO_GIVE_UP = 20
+MATCHES_TO_SHOW = 3
+TRACK_TO_BOUND = 2.0
+DISPLAY_LAG_S = 0.1
+"""Consoles get surfaces ten times a second, so the bound covers this much further motion."""
+LIFETIMES_S = np.arange(DISPLAY_LAG_S, 0.95, 0.1)
+REMEMBERED_SLICES = 1024
+TRACK_ERROR_SHARE = 0.15
+"""How much of a whole breath the track may be wrong by, when a sweep is fitted with its help."""
+MOST_CORRECTION_MM = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A pose that may be shown until `expires_s`."""
+
+    ct_to_reference: Matrix
+    error_bound_mm: float
+    newest: Slice
+    expires_s: float
+
+
+class Follower:
+    def __init__(self, verdict: Verdict) -> None:
+        found = verdict.alignment
+        # Even a kidney that was still while in view may have moved at the ends of the sweep.
+        keyed = found if found.moving else breathing(found)
+        spread_mm = breath_spread_mm(found.model, keyed.ct_to_reference)
+        self.verdict = replace(verdict, alignment=keyed)
+        self._keyframe = Keyframe(keyed, unit(spread_mm.T).T)
+        self._track = Track(keyed, motion_covariance(keyed), spread_mm)
+        self._motor = found.picture.sweep.motor
+        self._last = found.picture.sweep.newest
+        self._keyframe_slice = found.picture.sweep.slices.index(self._last)
+        self._shifts_mm: deque[tuple[Slice, Points]] = deque(maxlen=REMEMBERED_SLICES)
+        self._mismatches, self._matches = 0, MATCHES_TO_SHOW
+
+    @property
+    def gave_up(self) -> bool:
+        return self._mismatches >= MISMATCHES_TO_GIVE_UP
+
+    def offer_slice(self, one: Slice) -> Estimate | str:
+        """The pose at this slice, or why there is none."""
+        self._track.advance(one.time_s)
+        if self._keyframe.fits(one):
+            self._measure(one)
+        else:
+            self._mismatches, self._matches = MISMATCHES_TO_GIVE_UP, 0
+        self._last = one
+        self._shifts_mm.append((one, self._track.shift_mm))
+        return self.estimate()
+
+    def estimate(self) -> Estimate | str:
+        if self._matches < MATCHES_TO_SHOW:
+            return "the picture has changed; hold the probe still on the kidney"
+        bounds_mm = np.hypot(
+            self.verdict.error_bound_mm or MAX_BOUND_MM,
+            [TRACK_TO_BOUND * self._track.uncertainty_mm(after_s) for after_s in LIFETIMES_S],
+        )
+        if bounds_mm[0] > MAX_BOUND_MM:
+            return "the kidney cannot be followed through this part of the sweep"
+        return Estimate(
+            translation(self._track.shift_mm) @ self.verdict.alignment.ct_to_reference,
+            float(bounds_mm[0]),
+            self._last,
+            self._last.time_s + LIFETIMES_S[np.cumprod(bounds_mm <= MAX_BOUND_MM).sum() - 1],
+        )
+
+    def confirmed_by(self, sweep: Sweep) -> bool:
+        """Fit the plan to a sweep corrected by the track, and take that pose if it agrees."""
+        remembered, before = dict(self._shifts_mm), self.verdict.alignment
+        if self.gave_up or not all(one in remembered for one in sweep.slices):
+            return not self.gave_up
+        self._shifts_mm = deque(
+            (pair for pair in self._shifts_mm if pair[0].time_s >= sweep.newest.time_s),
+            maxlen=REMEMBERED_SLICES,
+        )
+        spread_mm = TRACK_ERROR_SHARE * breath_spread_mm(before.model, before.ct_to_reference)
+        motion = replace(
+            Motion.breathing(sweep.times_s, len(sweep.slices) // 2, spread_mm),
+            mean_mm=np.array([remembered[one] for one in sweep.slices]),
+        )
+        verdict = follow(Picture.of(sweep), self.verdict, motion)
+        if verdict is None:
+            return False
+        self.verdict = verdict
+        poses = verdict.alignment.ct_to_reference, before.ct_to_reference
+        return before.model.separation_mm(*poses) <= MOST_CORRECTION_MM
+
+    def _measure(self, one: Slice) -> None:
+        motor = self._motor
+        turn_deg = one.motor_angle_deg - self._last.motor_angle_deg
+        match = self._keyframe.match(
+            one,
+            self._track.expected_match_mm(self._keyframe_slice),
+            travel_deg=np.sign(turn_deg) * motor.step_deg if motor and motor.continuous else 0.0,
+        )
+        if match is None:
+            return
+        self._keyframe_slice = match.keyframe_slice
+        if match.likeness >= LEAST_LIKENESS:
+            self._track.correct(match)
+            self._mismatches, self._matches = 0, self._matches + 1
+        else:
+            self._mismatches += 1
+            if self._mismatches >= MISMATCHES_TO_HIDE:
+                self._matches = 0

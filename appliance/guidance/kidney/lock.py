@@ -1,0 +1,133 @@
+"""One case's hold on its kidney: when to search, and what to believe between searches."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from appliance.guidance.kidney.auto import NO_CLICKS, follow
+from appliance.guidance.kidney.follower import Estimate, Follower
+from appliance.guidance.kidney.methods import find_kidney
+from appliance.guidance.kidney.model import KidneyModel
+from appliance.guidance.kidney.picture import Picture
+from appliance.guidance.kidney.trust import MAX_BOUND_MM, Verdict, click_doubt
+from calibration.arrays import Points
+from calibration.errors import InputError
+from drivers.imaging.sweep import Slice, Sweep
+
+MOST_BACKLOG_SLICES = 400
+"""Slices that come during a search are kept, to bring its result up to the present."""
+STEADY_MM = 2.0
+WHOLE_SWEEP_LIFE = 1.5
+"""In sweep periods."""
+UNSTEADY = "the kidney moves between sweeps; this scanner needs a breath-hold and a still probe"
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """What a search brings back."""
+
+    ticket: object
+    reason: str
+    verdict: Verdict | None = None
+    """Only if it is trusted."""
+    follower: Follower | None = None
+
+
+class Lock:
+    """Its methods return a new estimate, the reason that there is none, or None for no news."""
+
+    def __init__(self, model: KidneyModel, method: str) -> None:
+        self.model, self._method = model, method
+        self.structures_ct = model.plan.structures
+        self._clicks_mm = NO_CLICKS
+        self._follower: Follower | None = None
+        self._whole_verdict: Verdict | None = None
+        self._ticket: object | None = None
+        self._searching = False
+        self._backlog: deque[Slice] = deque(maxlen=MOST_BACKLOG_SLICES)
+
+    @property
+    def reason(self) -> str:
+        verdict = self._verdict
+        return verdict.reason if verdict else ""
+
+    @property
+    def _verdict(self) -> Verdict | None:
+        return self._follower.verdict if self._follower else self._whole_verdict
+
+    def release(self) -> None:
+        """Forget the pose, and any search that is still out."""
+        self._follower = self._whole_verdict = self._ticket = None
+        self._backlog.clear()
+
+    def set_clicks(self, points_mm: Points | None) -> str | None:
+        self._clicks_mm = NO_CLICKS if points_mm is None else points_mm
+        verdict = self._verdict
+        doubt = click_doubt(verdict.alignment, self._clicks_mm) if verdict else None
+        if doubt:
+            self.release()
+        return doubt
+
+    def offer_slice(self, one: Slice) -> Estimate | str | None:
+        self._backlog.append(one)
+        return self._follower.offer_slice(one) if self._follower else None
+
+    def offer_sweep(self, sweep: Sweep, *, whole: bool) -> Estimate | str | None:
+        if whole and self._whole_verdict:
+            return self._steady(follow(Picture.of(sweep), self._whole_verdict))
+        if self._follower and not self._follower.confirmed_by(sweep):
+            self._follower = None
+            return "the last sweep no longer fits the pose; looking for the kidney again"
+        return None
+
+    def next_search(self, sweep: Sweep, *, whole: bool) -> Callable[[], Finding] | None:
+        if self._verdict or self._searching:
+            return None
+        self._searching, self._ticket = True, object()
+        ticket, model, method, clicks_mm = self._ticket, self.model, self._method, self._clicks_mm
+
+        def search() -> Finding:
+            try:
+                registration, verdict = find_kidney(
+                    Picture.of(sweep), model, method=method, start=None, clicks=clicks_mm
+                )
+            except InputError as error:
+                return Finding(ticket, str(error))
+            if not registration.trusted:
+                return Finding(ticket, registration.reason)
+            return Finding(ticket, verdict.reason, verdict, None if whole else Follower(verdict))
+
+        return search
+
+    def apply(self, finding: Finding) -> Estimate | str | None:
+        self._searching = False
+        if finding.ticket is not self._ticket:
+            return None
+        if finding.verdict is None:
+            return finding.reason
+        # Clicks mark the kidney in one sweep, and it has moved since.
+        self._clicks_mm = NO_CLICKS
+        if finding.follower is None:
+            self._whole_verdict = finding.verdict
+            return "found the kidney; waiting for the next sweep to agree"
+        self._follower, sweep = finding.follower, finding.verdict.alignment.picture.sweep
+        news = self._follower.estimate()
+        for one in self._backlog:
+            if one.time_s >= sweep.newest.time_s and one not in sweep.slices:
+                news = self._follower.offer_slice(one)
+        return news
+
+    def _steady(self, verdict: Verdict | None) -> Estimate | str:
+        """A whole sweep has no slice times, so its pose is good only for a kidney at rest."""
+        last, self._whole_verdict = self._whole_verdict, verdict
+        if verdict is None or last is None:
+            return "the last sweep no longer fits the pose; looking for the kidney again"
+        now, sweep = verdict.alignment, verdict.alignment.picture.sweep
+        moved_mm = self.model.separation_mm(now.ct_to_reference, last.alignment.ct_to_reference)
+        if moved_mm > STEADY_MM or now.excursion_mm > 2 * STEADY_MM:
+            return UNSTEADY
+        life_s = max(WHOLE_SWEEP_LIFE * float(np.ptp(sweep.times_s)), 1.0)
+        bound_mm = verdict.error_bound_mm or MAX_BOUND_MM
+        return Estimate(now.ct_to_reference, bound_mm, sweep.newest, sweep.newest.time_s + life_s)

@@ -1,0 +1,139 @@
+"""Moves a nearby pose onto the capsule, reading the scanlines along the surface's normals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from appliance.guidance.kidney.ascent import ascend
+from appliance.guidance.kidney.breath import Motion
+from appliance.guidance.kidney.edges import Edges, measure_edges
+from appliance.guidance.kidney.model import KidneyModel
+from appliance.guidance.kidney.picture import Picture
+from calibration.arrays import Floats, Matrix, Points
+from calibration.transforms import apply, rigid_motion, rotate
+
+FINE_MM = 1.3
+WIDTHS_MM = (2.4, 1.6, FINE_MM)
+EVIDENCE = 400.0
+"""The log-likelihood of a whole surface whose curves all stand at 1."""
+RIGID_SPREAD = np.array([0.15] * 3 + [8.0] * 3)
+"""Radians and millimetres. It only damps each round, and holds no pose in place."""
+BAND_MM = np.array([-0.3, 0.0])
+BAND_SPREAD_MM = np.array([0.4, 0.8])
+"""Where the capsule's echo lies against the CT surface: everywhere, and added at grazing
+incidence, where the band spreads inward (Bartlett 2011, 6.1.1)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """A pose on a picture, with the unknowns that were solved beside it."""
+
+    picture: Picture
+    model: KidneyModel
+    ct_to_reference: Matrix
+    motion: Motion
+    extras: Floats
+    """The band's two unknowns, then the motion's, each in deviations of its prior."""
+    grazing: Floats
+    width_mm: float = FINE_MM
+
+    @classmethod
+    def at(
+        cls,
+        picture: Picture,
+        model: KidneyModel,
+        ct_to_reference: Matrix,
+        motion: Motion | None = None,
+    ) -> "Alignment":
+        motion = motion or Motion.none(len(picture.values))
+        extras = np.zeros(len(BAND_MM) + motion.modes_mm.shape[-1])
+        grazing = np.zeros(len(model.points_mm))
+        return cls(picture, model, ct_to_reference, motion, extras, grazing)
+
+    @property
+    def shifts_mm(self) -> Points:
+        """The kidney's shift from this pose at each slice."""
+        return self.motion.shifts_mm(self.extras[len(BAND_MM) :])
+
+    @property
+    def moving(self) -> bool:
+        return len(self.extras) > len(BAND_MM)
+
+    @property
+    def excursion_mm(self) -> float:
+        """How far the kidney moved while it was in the slices."""
+        shifts_mm = self.shifts_mm[self.edges.slice_numbers[self.edges.seen]]
+        return float(np.linalg.norm(np.ptp(shifts_mm, axis=0))) if len(shifts_mm) else 0.0
+
+    @property
+    def centre_mm(self) -> Points:
+        return apply(self.ct_to_reference, self.model.centre_mm)
+
+    @property
+    def middle_slice(self) -> int:
+        """The slice that halves what was seen of the kidney."""
+        numbers = self.edges.slice_numbers[self.edges.seen]
+        return int(np.median(numbers)) if len(numbers) else len(self.picture.values) // 2
+
+    @cached_property
+    def normals(self) -> Points:
+        return rotate(self.ct_to_reference, self.model.normals)
+
+    @cached_property
+    def points_mm(self) -> Points:
+        """Where the capsule's echo is expected, in Reference."""
+        everywhere_mm, grazing_mm = BAND_MM + BAND_SPREAD_MM * self.extras[: len(BAND_MM)]
+        offsets_mm = everywhere_mm + grazing_mm * self.grazing
+        return (
+            apply(self.ct_to_reference, self.model.points_mm) + self.normals * offsets_mm[:, None]
+        )
+
+    @cached_property
+    def edges(self) -> Edges:
+        picture = self.picture.stilled(self.shifts_mm)
+        return measure_edges(
+            picture.stack, picture.values, self.points_mm, self.normals, width_mm=self.width_mm
+        )
+
+    @property
+    def weights(self) -> Floats:
+        """What each point's curve is worth as a log-likelihood."""
+        weights: Floats = EVIDENCE * self.model.weights / self.model.weights.sum()
+        return weights
+
+    @cached_property
+    def effects(self) -> Floats:
+        """How far each unknown moves each point along its normal: turn, shift, then the extras."""
+        normals, edges = self.normals, self.edges
+        rigid = np.column_stack([np.cross(self.points_mm - self.centre_mm, normals), normals])
+        band = np.column_stack([np.ones(len(normals)), edges.grazing])
+        motion = np.einsum("na,nam->nm", normals, self.motion.modes_mm[edges.slice_numbers])
+        return np.column_stack([rigid * RIGID_SPREAD, band * BAND_SPREAD_MM, motion])
+
+    @cached_property
+    def score(self) -> float:
+        """The log-posterior, comparable between alignments of one picture and width."""
+        values, _ = self.edges.at(np.zeros(len(self.normals)))
+        return float(self.weights @ values - self.extras @ self.extras / 2)
+
+    def improved(self, *, rigid: bool = True) -> "Alignment":
+        """One round; without `rigid`, the pose stays and only the extras move."""
+        known = np.concatenate([np.zeros(6), self.extras])
+        effects = self.effects if rigid else self.effects * (np.arange(len(known)) >= 6)
+        change = ascend(self.edges, self.weights, effects, known, width_mm=self.width_mm)
+        turn_rad, shift_mm = np.split(change[:6] * RIGID_SPREAD, 2)
+        step = rigid_motion(turn_rad, shift_mm, centre_mm=self.centre_mm)
+        return replace(
+            self,
+            ct_to_reference=step @ self.ct_to_reference,
+            extras=self.extras + change[6:],
+            grazing=self.edges.grazing,
+        )
+
+
+def refined(alignment: Alignment, widths_mm: Sequence[float] = WIDTHS_MM) -> Alignment:
+    for width_mm in widths_mm:
+        alignment = replace(alignment, width_mm=width_mm).improved()
+    return alignment

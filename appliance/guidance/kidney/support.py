@@ -1,0 +1,92 @@
+"""Measures how well a picture supports an alignment, patch by patch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from appliance.guidance.kidney.edges import OFFSETS_MM, STEP_MM
+from appliance.guidance.kidney.model import PATCHES
+from appliance.guidance.kidney.refine import RIGID_SPREAD, Alignment
+from calibration.arrays import Floats, Points
+from calibration.transforms import apply
+
+MIDDLE = len(OFFSETS_MM) // 2
+BEND_STEPS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    coverage: float
+    """The share of the surface that was seen."""
+    agreement: float
+    """The mean of the seen curves on the surface: near 1 for a clear capsule, 0 for none."""
+    tightness: float
+    """The agreement as a share of what the patches would reach if each could move on its own."""
+    scatter_mm: float
+    """The expected error from the patches' disagreement alone."""
+    by_patch: Floats
+    """Each patch's agreement, counting unseen points as 0."""
+
+    @property
+    def strength(self) -> float:
+        """Agreement against its noise, which grows as less is seen."""
+        return self.agreement * float(np.sqrt(self.coverage))
+
+    @classmethod
+    def of(cls, alignment: Alignment) -> "Support":
+        edges, weights = alignment.edges, alignment.weights
+        members = _members(alignment)
+        curves = members @ edges.curves
+        seen, total = weights @ edges.seen, max(float(curves[:, MIDDLE].sum()), 0.0)
+        return cls(
+            coverage=float(seen / weights.sum()),
+            agreement=float(total / max(seen, 1e-9)),
+            tightness=total / max(float(curves.max(axis=1).sum()), 1e-9),
+            scatter_mm=_scatter_mm(alignment),
+            by_patch=curves[:, MIDDLE] / np.maximum(members.sum(axis=1), 1e-9),
+        )
+
+
+def motion_covariance(alignment: Alignment) -> Floats:
+    """How well the picture fixes the amounts of the motion's modes."""
+    count = alignment.motion.modes_mm.shape[-1]
+    covariance = _covariance(alignment)
+    return covariance[len(covariance) - count :, len(covariance) - count :]
+
+
+def _members(alignment: Alignment) -> Floats:
+    """Sums points into patches, by weight."""
+    weights = alignment.weights
+    members = np.zeros((PATCHES, len(weights)), np.float32)
+    members[alignment.model.patches, np.arange(len(weights))] = weights
+    return members
+
+
+def _covariance(alignment: Alignment) -> Floats:
+    """A sandwich estimate: each patch pulls independently, and holds as its curve is peaked."""
+    edges, effects = alignment.edges, alignment.effects
+    members = _members(alignment)
+    curves = members @ edges.curves
+    _, slopes = edges.at(np.zeros(len(effects)))
+    pulls = members @ (effects * slopes[:, None])
+    bends = 2 * curves[:, MIDDLE] - curves[:, MIDDLE - BEND_STEPS] - curves[:, MIDDLE + BEND_STEPS]
+    bends /= (BEND_STEPS * STEP_MM) ** 2 * np.maximum(members @ edges.seen, 1e-9)
+    holds = alignment.weights * edges.seen * np.maximum(bends, 0)[alignment.model.patches]
+    prior = np.eye(effects.shape[1])
+    mobility = np.linalg.inv(effects.T @ (effects * holds[:, None]) + prior)
+    return mobility @ (pulls.T @ pulls + prior) @ mobility
+
+
+def _scatter_mm(alignment: Alignment) -> float:
+    covariance = _covariance(alignment)[:6, :6] * np.outer(RIGID_SPREAD, RIGID_SPREAD)
+    return max(
+        _spread_mm(covariance, apply(alignment.ct_to_reference, points) - alignment.centre_mm)
+        for points in alignment.model.targets_mm
+    )
+
+
+def _spread_mm(covariance: Floats, arms_mm: Points) -> float:
+    """The root-mean-square displacement of points under an uncertain turn and shift."""
+    turning = np.cross(np.eye(3), arms_mm[:, None])
+    moves = np.concatenate([turning, np.broadcast_to(np.eye(3), turning.shape)], axis=1)
+    return float(np.sqrt(np.sum(moves * (covariance @ moves)) / len(arms_mm)))

@@ -1,0 +1,119 @@
+"""Decides whether a pose may be shown, and if not, what the operator should do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from appliance.guidance.kidney.clicks import click_gaps_mm
+from appliance.guidance.kidney.refine import Alignment
+from appliance.guidance.kidney.support import Support
+from calibration.arrays import Points
+from calibration.transforms import apply
+
+MAX_BOUND_MM = 5.0
+MIN_COVERAGE = 0.25
+MIN_STRENGTH = 0.3
+MIN_TIGHTNESS = 0.75
+MIN_MARGIN = 0.1
+"""By how much of its own score a pose must beat every rival."""
+RIVAL_MM = 5.0
+MAX_CLICK_GAP_MM = 5.0
+SCATTER_TO_BOUND = 2.0
+SOUND_SPEED_ERROR = 0.016
+"""Tissue is slower or faster than the scanner assumes, and one picture cannot tell."""
+POORLY_SEEN = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    alignment: Alignment
+    support: Support
+    trusted: bool
+    reason: str
+    error_bound_mm: float | None
+    """None when the pose may be wrong altogether."""
+
+
+def judge(alignment: Alignment, *, rivals: Sequence[Alignment], clicks_mm: Points) -> Verdict:
+    support = Support.of(alignment)
+    hindrance = _hindrance(alignment)
+    if doubt := _doubt(alignment, support, rivals, clicks_mm, hindrance):
+        return Verdict(alignment, support, False, doubt, None)
+    bound_mm = _bound_mm(alignment, support)
+    if bound_mm > MAX_BOUND_MM:
+        remedy = hindrance or "move the probe to see more of the capsule"
+        reason = f"the pose could be {bound_mm:.0f} mm off; {remedy}"
+        return Verdict(alignment, support, False, reason, bound_mm)
+    reason = f"the plan fits the {support.coverage:.0%} of the capsule that is in view"
+    return Verdict(alignment, support, True, "; ".join(filter(None, [reason, hindrance])), bound_mm)
+
+
+def margin(alignment: Alignment, rivals: Sequence[Alignment]) -> float:
+    best_rival = max(
+        (
+            rival.score
+            for rival in rivals
+            if alignment.model.separation_mm(rival.ct_to_reference, alignment.ct_to_reference)
+            > RIVAL_MM
+        ),
+        default=0.0,
+    )
+    return 1 - best_rival / max(alignment.score, 1e-9)
+
+
+def click_doubt(alignment: Alignment, clicks_mm: Points) -> str | None:
+    gaps_mm = click_gaps_mm(alignment.model, clicks_mm, alignment.ct_to_reference)
+    if not len(gaps_mm) or np.median(gaps_mm) <= MAX_CLICK_GAP_MM + alignment.excursion_mm / 2:
+        return None
+    return (
+        f"the clicks lie {np.median(gaps_mm):.0f} mm from the best fit; "
+        "click on the kidney's outer edge, or clear them"
+    )
+
+
+def _doubt(
+    alignment: Alignment,
+    support: Support,
+    rivals: Sequence[Alignment],
+    clicks_mm: Points,
+    hindrance: str | None,
+) -> str | None:
+    """Why the pose may be wrong altogether."""
+    if doubt := click_doubt(alignment, clicks_mm):
+        return doubt
+    if support.strength < MIN_STRENGTH:
+        return "no kidney that fits the plan is in view; centre the probe on it, along its length"
+    if support.coverage < MIN_COVERAGE:
+        return f"too little of the kidney is seen; {hindrance or 'move the probe'}"
+    if support.tightness < MIN_TIGHTNESS:
+        return "the outline does not match the plan; check the patient, the side and the probe"
+    if margin(alignment, rivals) < MIN_MARGIN:
+        remedy = hindrance or "move the probe, or click on the kidney's edge near each pole"
+        return f"more than one pose fits the picture; {remedy}"
+    return None
+
+
+def _bound_mm(alignment: Alignment, support: Support) -> float:
+    probe_mm = alignment.picture.sweep.transducer_to_reference[:3, 3]
+    range_mm = max(
+        np.linalg.norm(apply(alignment.ct_to_reference, points) - probe_mm, axis=1).mean()
+        for points in alignment.model.targets_mm
+    )
+    return float(np.hypot(SCATTER_TO_BOUND * support.scatter_mm, SOUND_SPEED_ERROR * range_mm))
+
+
+def _hindrance(alignment: Alignment) -> str | None:
+    """The third of the kidney that is worst seen, if badly, and what to do about it."""
+    model, edges = alignment.model, alignment.edges
+    along_mm = (model.points_mm - model.centre_mm) @ model.kidney_to_ct[:3, 0]
+    thirds = np.digitize(along_mm, np.quantile(along_mm, [1 / 3, 2 / 3]))
+    seen, in_view = (np.bincount(thirds, one, 3) for one in (edges.seen, edges.in_view))
+    sizes = np.bincount(thirds, minlength=3)
+    worst = int(np.argmin(seen / sizes))
+    if seen[worst] >= POORLY_SEEN * sizes[worst]:
+        return None
+    part = ("the lower pole", "the middle of the kidney", "the upper pole")[worst]
+    if sizes[worst] - in_view[worst] > in_view[worst] - seen[worst]:
+        return f"{part} is out of view: slide or tilt the probe toward it"
+    return f"{part} is in shadow: move the probe off the rib or gas"
