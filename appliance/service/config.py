@@ -1,0 +1,89 @@
+"""The service's configuration file."""
+
+import os
+import tomllib
+from ipaddress import IPv4Address, ip_network
+from pathlib import Path
+from typing import Annotated, Self
+
+import platformdirs
+from pydantic import BeforeValidator, Field, IPvAnyAddress, IPvAnyNetwork, model_validator
+
+from calibration.errors import InputError
+from calibration.probe import BUILT_IN_PROBES, Table
+from drivers.files.access import naming, read_text
+
+LOOPBACK = IPv4Address("127.0.0.1")
+SCANNER_PORT = 18944
+CONSOLE_PORT = 18945
+
+Address = Annotated[
+    IPvAnyAddress, BeforeValidator(lambda text: LOOPBACK if text == "localhost" else str(text))
+]
+Network = Annotated[IPvAnyNetwork, BeforeValidator(lambda text: ip_network(str(text)))]
+ListeningPort = Annotated[int, Field(ge=0, le=65535, strict=True)]
+"""0 takes a free one."""
+
+
+def _default_state_dir() -> Path:
+    return Path(os.environ.get("STATE_DIRECTORY") or platformdirs.user_data_path("sweepguide"))
+
+
+class ScannerTable(Table):
+    probe: str = Field(min_length=1)
+    host: str = Field(default=str(LOOPBACK), pattern=r"^([\w:%-]{1,63}(\.|$))+$")
+    port: ListeningPort = Field(default=SCANNER_PORT, ge=1)
+    device: str | None = Field(default=None, max_length=20)
+    greet: bool = True
+
+    @property
+    def probe_is_built_in(self) -> bool:
+        return self.probe.lower() in BUILT_IN_PROBES
+
+
+class ConsoleTable(Table):
+    bind: Address = LOOPBACK
+    port: ListeningPort = CONSOLE_PORT
+    allow: tuple[Network, ...] = ()
+
+    @model_validator(mode="after")
+    def _guarded(self) -> Self:
+        if not (self.bind.is_loopback or self.allow):
+            raise ValueError(
+                f"OpenIGTLink has no log-in, so to bind {self.bind}, "
+                "list the consoles' addresses or networks in console.allow"
+            )
+        return self
+
+
+class WebTable(Table):
+    bind: Address = LOOPBACK
+    port: ListeningPort = 8080
+
+
+class RegistrationTable(Table):
+    method: str = "auto"
+
+
+class Config(Table):
+    state_dir: Path = Field(default_factory=_default_state_dir)
+    scanner: ScannerTable
+    console: ConsoleTable = ConsoleTable()
+    web: WebTable = WebTable()
+    registration: RegistrationTable = RegistrationTable()
+
+
+def read_config(path: Path) -> Config:
+    """Read and check a configuration, with its paths made independent of the working folder."""
+    with naming(path):
+        try:
+            config = Config.model_validate(tomllib.loads(read_text(path)))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(f"this is not TOML: {error}; write `key = value`") from error
+    folder = path.absolute().parent
+    scanner = config.scanner
+    if not scanner.probe_is_built_in:
+        profile = folder / Path(scanner.probe).expanduser()
+        scanner = scanner.model_copy(update={"probe": str(profile)})
+    state_dir = folder / config.state_dir.expanduser()
+    return config.model_copy(update={"scanner": scanner, "state_dir": state_dir})

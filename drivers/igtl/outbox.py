@@ -1,0 +1,171 @@
+"""Decides what one console must be sent next. It holds no queue: only the present is ever sent."""
+
+import json
+import math
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+import numpy as np
+import pyigtl
+
+from calibration.pose import Pose
+from drivers.igtl.codec import encode
+from drivers.igtl.messages import StatusMessage, SurfaceMessage
+from drivers.imaging.plan import KIDNEY, TUMOUR, Surface
+from drivers.imaging.volume import Volume
+
+SURFACE_PERIOD_S = 0.1
+HEARTBEAT_PERIOD_S = 0.25
+MAX_DELIVERY_S = 0.5
+"""Nothing that takes longer goes to a console that shows surfaces: it would delay hiding them."""
+PACE_MEMORY_S = 2.0
+TOO_SLOW = "this console reads too slowly to be shown surfaces; check its network and load"
+
+
+@dataclass(frozen=True, eq=False)
+class Display:
+    """What consoles should show at one moment."""
+
+    summary: Mapping[str, object]
+    """The `Guidance` JSON."""
+    ct_to_reference: Pose | None = None
+    timestamp_s: float | None = None
+    structures_ct: Mapping[str, Surface] = field(default_factory=dict)
+
+    def hidden(self, reason: str) -> "Display":
+        blank = {"state": "lost", "reason": reason, "error_bound_mm": None, "age_s": None}
+        summary = {**self.summary, **blank, "instrument": None}
+        return replace(self, summary=summary, ct_to_reference=None, timestamp_s=None)
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    volume: Volume
+    timestamp_s: float
+
+
+@dataclass(frozen=True)
+class _Placement:
+    """A pose by value, so that a repeated one is not sent again."""
+
+    matrix: tuple[float, ...]
+    timestamp_s: float | None
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self.version = 1
+        self._placement: _Placement | None = None
+        self._surfaces: dict[str, tuple[Surface, _Placement] | None] = {}
+        self._names = dict.fromkeys([KIDNEY, TUMOUR])
+        self._surfaces_s = self._heartbeat_s = -math.inf
+        self._words: tuple[object, object] | None = None
+        self._picture: Picture | None = None
+        self._surface_bytes = 0
+        self._deliveries: deque[tuple[float, int, float]] = deque()
+
+    def repeat_surfaces(self) -> None:
+        self._surfaces.clear()
+
+    def repeat_status(self) -> None:
+        self._words = None
+
+    def delivered(self, size_bytes: int, took_s: float, now_s: float) -> None:
+        self._deliveries.append((now_s, size_bytes, took_s))
+
+    def due(self, display: Display, picture: Picture | None, now_s: float) -> bytes:
+        """The messages to write now, most urgent first; none if the console is up to date."""
+        if display.ct_to_reference and not self._in_time(self._surface_bytes, now_s):
+            display = display.hidden(TOO_SLOW)
+        pose = display.ct_to_reference
+        placement = None
+        if pose:
+            placement = _Placement(tuple(pose.matrix.ravel().tolist()), display.timestamp_s)
+        urgent = [
+            *self._transform(placement),
+            *self._surface_messages(display, placement, now_s),
+            *self._status(display, now_s),
+        ]
+        return b"".join(urgent) or self._ultrasound(picture, now_s)
+
+    def next_due_s(self, display: Display, now_s: float) -> float:
+        """When `due` must be asked again, if nothing happens meanwhile."""
+        times_s = [self._heartbeat_s + HEARTBEAT_PERIOD_S, self._surfaces_s + SURFACE_PERIOD_S]
+        if display.ct_to_reference:
+            times_s.append(display.ct_to_reference.expires_s)
+        return min((time_s for time_s in times_s if time_s >= now_s), default=now_s)
+
+    def _transform(self, placement: _Placement | None) -> list[bytes]:
+        previous, self._placement = self._placement, placement
+        if placement is None or placement == previous:
+            return []
+        matrix = np.reshape(placement.matrix, (4, 4))
+        message = pyigtl.TransformMessage(matrix, placement.timestamp_s, "CtToReference")
+        return [encode(message, version=self.version)]
+
+    def _surface_messages(
+        self, display: Display, placement: _Placement | None, now_s: float
+    ) -> list[bytes]:
+        # Names outlive their plan, so that a closed case is emptied too.
+        self._names.update(dict.fromkeys(display.structures_ct))
+        may_show = now_s >= self._surfaces_s + SURFACE_PERIOD_S
+        emptied, shown = [], []
+        for name in self._names:
+            surface = display.structures_ct.get(name)
+            wanted = (surface, placement) if surface and placement else None
+            if self._surfaces.get(name, "unsent") == wanted or (wanted and not may_show):
+                continue
+            self._surfaces[name] = wanted
+            if wanted:
+                shown.append(_packed_surface(name, *wanted, self.version))
+            else:
+                emptied.append(encode(SurfaceMessage(name), version=self.version))
+        if shown:
+            self._surfaces_s, self._surface_bytes = now_s, sum(map(len, shown))
+        return emptied + shown
+
+    def _status(self, display: Display, now_s: float) -> list[bytes]:
+        state, reason = words = display.summary["state"], display.summary["reason"]
+        if words == self._words and now_s < self._heartbeat_s + HEARTBEAT_PERIOD_S:
+            return []
+        self._words, self._heartbeat_s = words, now_s
+        code = StatusMessage.OK if state == "tracking" else StatusMessage.NOT_READY
+        messages = (
+            pyigtl.StringMessage(json.dumps(dict(display.summary)), device_name="Guidance"),
+            StatusMessage("Guidance", code, str(state), str(reason)),
+        )
+        return [encode(message, version=self.version) for message in messages]
+
+    def _ultrasound(self, picture: Picture | None, now_s: float) -> bytes:
+        if picture is None or picture is self._picture:
+            return b""
+        self._picture = picture
+        if any(self._surfaces.values()) and not self._in_time(picture.volume.voxels.nbytes, now_s):
+            return b""
+        return _packed_picture(picture, self.version)
+
+    def _in_time(self, size_bytes: int, now_s: float) -> bool:
+        """Whether this console would take so many bytes quickly, at its recent pace."""
+        while self._deliveries and self._deliveries[0][0] < now_s - PACE_MEMORY_S:
+            self._deliveries.popleft()
+        sent_bytes = sum(size for _, size, _ in self._deliveries)
+        took_s = sum(took_s for _, _, took_s in self._deliveries)
+        return size_bytes * took_s <= MAX_DELIVERY_S * max(sent_bytes, self._surface_bytes)
+
+
+# Consoles mostly want the same bytes at about the same time.
+@lru_cache(maxsize=16)
+def _packed_surface(name: str, surface_ct: Surface, placement: _Placement, version: int) -> bytes:
+    surface = surface_ct.transformed(np.reshape(placement.matrix, (4, 4)))
+    return encode(SurfaceMessage(name, surface, placement.timestamp_s), version=version)
+
+
+@lru_cache(maxsize=2)
+def _packed_picture(picture: Picture, version: int) -> bytes:
+    volume = picture.volume
+    message = pyigtl.ImageMessage(
+        volume.voxels, volume.ijk_to_ras, "ras", picture.timestamp_s, "Ultrasound"
+    )
+    return encode(message, version=version)
