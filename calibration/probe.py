@@ -70,7 +70,8 @@ class ConvexArray(Table):
 class LinearArray(Table):
     kind: Literal["linear"] = "linear"
     line_pitch_mm: float | None = Field(default=None, gt=0, le=5)
-    width_mm: float | None = Field(default=None, gt=0, le=400)
+    width_mm: float | None = Field(default=None, gt=0, le=MAX_WIDTH_MM)
+    """Shared among however many lines there are, the first at its edge: Plus's way."""
 
     @model_validator(mode="after")
     def _has_a_pitch(self) -> Self:
@@ -78,7 +79,9 @@ class LinearArray(Table):
         return self
 
     def pitch_and_centre(self, lines: int) -> tuple[float, float]:
-        return self.line_pitch_mm or (self.width_mm or 0) / lines, (lines - 1) / 2
+        if self.width_mm is None:
+            return self.line_pitch_mm or 0, (lines - 1) / 2
+        return self.width_mm / lines, lines / 2
 
 
 class Sampling(Table):
@@ -114,6 +117,8 @@ class Image(Table):
     type: ImageType = "BRIGHTNESS"
     white_level: float | None = Field(default=None, gt=0)
     dynamic_range_db: float = Field(default=70, ge=20, le=150)
+    blank_samples: int = Field(default=0, ge=0)
+    """This many RF samples at each end of a line are black, as in Plus's pictures."""
 
 
 class Raster(Table):
@@ -140,6 +145,7 @@ class Output(Raster):
     """The pictures that we make from scanlines."""
 
     size_pixels: tuple[PixelCount, PixelCount]
+    interpolation: Literal["bilinear", "nearest"] = "bilinear"
 
 
 class Probe(Table):

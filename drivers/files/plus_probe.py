@@ -40,7 +40,7 @@ def probe_from_plus(path: Path) -> Probe:
     calibration = root.find("CoordinateDefinitions/Transform[@From='Image'][@To='Probe']")
     matrix = None if calibration is None else np.reshape(numbers(calibration, "Matrix", 16), (4, 4))
     if conversions:
-        profile = _scanline_profile(conversions[0])
+        profile = _scanline_profile(conversions[0]) | {"image": _image(root)}
     elif matrix is not None:
         pixel_mm = np.linalg.norm(matrix[:3, :2], axis=0).tolist()
         profile = {"scan_converted": {"pixel_mm": pixel_mm, "crop_pixels": _clip_rectangle(root)}}
@@ -68,10 +68,12 @@ def _scanline_profile(conversion: Element) -> dict[str, object]:
         depth_mm = number("ImagingDepthMm")
     else:
         raise InputError(f"TransducerGeometry is {kind!r}; give CURVILINEAR or LINEAR")
-    return {"array": array, "sampling": {"depth_mm": depth_mm}, "output": _output(conversion)}
+    output = _output(conversion, convex=kind == "CURVILINEAR")
+    return {"array": array, "sampling": {"depth_mm": depth_mm}, "output": output}
 
 
-def _output(conversion: Element) -> dict[str, object] | None:
+def _output(conversion: Element, *, convex: bool) -> dict[str, object] | None:
+    """Plus has a converter for each kind of array; calibrations rely on the habits of both."""
     if "OutputImageSizePixel" not in conversion.attrib:
         return None
     size_pixels = numbers(conversion, "OutputImageSizePixel", 2)
@@ -81,9 +83,21 @@ def _output(conversion: Element) -> dict[str, object] | None:
     return {
         "size_pixels": size_pixels,
         "pixel_mm": numbers(conversion, "OutputImageSpacingMmPerPixel", 2),
-        # Plus counts this column from the picture's edge, not from the first pixel's centre.
-        "face_pixel": (column - 0.5, row),
+        "face_pixel": (column - 0.5 if convex else column, row),
+        "interpolation": "bilinear" if convex else "nearest",
     }
+
+
+def _image(root: Element) -> dict[str, object]:
+    """IMAGE messages do not carry the type, so a live RF stream depends on this."""
+    image: dict[str, object] = {}
+    detection = root.find(".//RfToBrightnessConversion[@NumberOfHilbertFilterCoeffs]")
+    if detection is not None:
+        image["blank_samples"] = numbers(detection, "NumberOfHilbertFilterCoeffs", 1)[0] // 2
+    sources = root.findall(".//DataSource[@ImageType]")
+    if len(types := {source.attrib["ImageType"] for source in sources}) == 1:
+        image["type"] = types.pop()
+    return image
 
 
 def _clip_rectangle(root: Element) -> list[float] | None:

@@ -62,7 +62,7 @@ def read_header(stream: BinaryIO) -> Header:
 
 
 def _read_fields(stream: BinaryIO, *, nrrd: bool) -> dict[str, str]:
-    fields = {}
+    fields: dict[str, str] = {}
     while stream.tell() < MAX_HEADER_BYTES:
         raw = stream.readline(MAX_LINE_BYTES)
         line = raw.decode("latin-1").strip()

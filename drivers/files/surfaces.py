@@ -14,13 +14,13 @@ _NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^\.')
 
 def write_surfaces(folder: Path, surfaces: Mapping[str, Surface]) -> None:
     """Write each as NAME.vtp, in RAS and marked so: Slicer takes an unmarked mesh for LPS."""
-    import pyvista  # A second of start-up, which most commands do not need.
+    from drivers.files.meshes import poly_data  # VTK is slow to load, and rarely needed.
 
     folder = Path(folder)
     with naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
     for name, surface in surfaces.items():
-        mesh = pyvista.PolyData.from_regular_faces(surface.points_mm, surface.triangles)
+        mesh = poly_data(surface)
         mesh.field_data["SPACE"] = np.array(["RAS"])
         stem = _NOT_IN_FILE_NAMES.sub(lambda found: f"%{ord(found[0]):02X}", name)
         with replacing(folder / f"{stem}.vtp") as scratch:

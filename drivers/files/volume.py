@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK
 
+from calibration.arrays import Matrix
 from calibration.errors import InputError
 from calibration.transforms import LPS_TO_RAS, compose
 from drivers.files.access import muted_libraries, naming, replacing, require_file
@@ -43,7 +44,7 @@ def read_image(path: Path) -> SimpleITK.Image:
         ) from error
 
 
-def ijk_to_ras(image: SimpleITK.Image) -> np.ndarray:
+def ijk_to_ras(image: SimpleITK.Image) -> Matrix:
     axes = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
     return LPS_TO_RAS @ compose(axes, image.GetOrigin())
 

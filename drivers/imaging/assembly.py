@@ -78,7 +78,7 @@ class SweepAssembler:
     def _begin(self) -> None:
         self._slices: list[Slice] = []
         self._standing = 0
-        self._refused = False
+        self._refused: bool = False
 
     def _stand_still(self) -> list[Sweep | Refusal]:
         self._standing += 1

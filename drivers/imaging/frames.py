@@ -46,7 +46,7 @@ def slice_from_frame(
         geometry = probe.geometry(*rows.shape, frequency_hz=frequency_hz)
         echoes = grey_levels(rows, white)
     # Kernels are compiled apart for read-only arrays.
-    echoes = np.require(echoes, requirements="CW")
+    echoes = np.require(echoes, requirements=("C", "W"))
     angle_deg = motor_angle_deg if probe.motor else 0.0
     return Slice(echoes, geometry, time_s, timestamp_s, angle_deg, volume_index)
 
@@ -66,15 +66,19 @@ def _detected(
 ) -> tuple[Grey, ScanGeometry]:
     power = echo_power(rf, probe.image.type)
     lines, samples = power.shape
+    if blank := probe.image.blank_samples:
+        power[:, : blank + 1] = power[:, -blank:] = 0
     fine = probe.geometry(lines, samples, frequency_hz=frequency_hz)
-    run = max(1, min(int(MAX_DETECTED_SAMPLE_MM / fine.sample_mm), samples // 2))
+    # Pictures that are to match Plus's are made from every sample.
+    run = 1 if probe.output else int(MAX_DETECTED_SAMPLE_MM / fine.sample_mm)
+    run = max(1, min(run, samples // 2))
     geometry = fine._replace(
         samples=samples // run,
         sample_mm=fine.sample_mm * run,
         first_sample_mm=fine.sample_mm * (run - 1) / 2,
     )
     runs = power[:, : geometry.samples * run].reshape(lines, -1, run)
-    mean_power = runs @ np.full(run, 1 / run, np.float32)
+    mean_power = np.einsum("lsr->ls", runs) / np.float32(run)
     range_db = probe.image.dynamic_range_db
     return log_compress(mean_power, white=white, dynamic_range_db=range_db), geometry
 

@@ -25,7 +25,7 @@ def adjacency(surface: Surface) -> sparse.csr_array:
 def is_closed(surface: Surface) -> bool:
     """Whether every edge is run as often one way as the other."""
     links = adjacency(surface)
-    return len(surface.triangles) > 0 and (links != links.T).nnz == 0
+    return len(surface.triangles) > 0 and (links - links.T).count_nonzero() == 0
 
 
 def shells(surface: Surface) -> list[Surface]:

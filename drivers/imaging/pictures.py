@@ -11,7 +11,7 @@ from calibration.arrays import Grey
 from calibration.errors import InputError
 from calibration.geometry import ScanGeometry, plane_position_mm
 from calibration.probe import MAX_DEPTH_MM, Probe, ScanConverted
-from drivers.imaging.lookup import PlaneLookup
+from drivers.imaging.lookup import Lookup, plane_lookup
 
 
 def scanlines_of(picture: Grey, probe: Probe, raster: ScanConverted) -> tuple[Grey, ScanGeometry]:
@@ -46,10 +46,10 @@ def scanlines_of(picture: Grey, probe: Probe, raster: ScanConverted) -> tuple[Gr
     if probe.sampling and probe.sampling.depth_mm:
         depth_mm = min(depth_mm, probe.sampling.depth_mm)
     geometry = probe.geometry_at(raster.lines, max(int(depth_mm / down_mm), 2), down_mm)
-    return _lookup(grid, geometry)(picture), geometry
+    return _lookup(grid, geometry).read(picture), geometry
 
 
 @lru_cache(maxsize=2)
-def _lookup(grid: ScanGeometry, geometry: ScanGeometry) -> PlaneLookup:
+def _lookup(grid: ScanGeometry, geometry: ScanGeometry) -> Lookup:
     line, sample = np.indices((geometry.lines, geometry.samples), dtype=float)
-    return PlaneLookup(grid, *plane_position_mm(geometry, line, sample))
+    return plane_lookup(grid, *plane_position_mm(geometry, line, sample))

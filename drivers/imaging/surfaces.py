@@ -17,8 +17,12 @@ from drivers.imaging.volume import Volume
 KIDNEY_ML = 200.0
 KIDNEY_CELL_MM = 2.3
 """Gives a kidney about 13,000 triangles. Smaller things get smaller cells."""
-MIN_CELL_MM = 0.6
+MIN_CELL_VOXELS = 0.5
+MAX_TRIANGLES = 40_000
+MAX_CELLS = 1_500_000
 BLUR_CELLS = 0.8
+KEPT_SHARE = 0.9
+"""If smoothing leaves less of the volume than this, it is tried again on smaller cells."""
 SPECK_SHARE = 0.003
 """A part or cavity that is less than this of the whole is a slip of the segmentation."""
 THICK_SLICE_MM = 1.4
@@ -33,7 +37,16 @@ def surface_of(mask: Volume) -> Surface:
     parts, _ = ndimage.label(inside.voxels, np.ones((3, 3, 3)))
     counts = np.bincount(parts[parts > 0])
     kept = np.flatnonzero(counts >= min(SPECK_SHARE * counts.sum(), counts.max()))
-    return joined(_part_surface(cropped(Volume(parts == n, inside.ijk_to_ras))) for n in kept)
+    boxes = ndimage.find_objects(parts)
+    around = {n: within(Volume(parts, inside.ijk_to_ras), boxes[n - 1]) for n in kept}
+    masks = [Volume(one.voxels == n, one.ijk_to_ras) for n, one in around.items()]
+    least_mm = _least_cell_mm(inside)
+    surfaces = [_part_surface(one, least_mm) for one in masks]
+    if not any(surfaces):
+        raise InputError(
+            "a structure is too small or thin to have a surface; check it and its units"
+        )
+    return joined(filter(None, surfaces))
 
 
 def cropped(volume: Volume) -> Volume:
@@ -41,8 +54,13 @@ def cropped(volume: Volume) -> Volume:
     box = bounding_box(volume.voxels)
     if box is None:
         raise InputError("the structure is empty; segment it and save the file again")
+    part = within(volume, box)
+    return Volume(part.voxels != 0, part.ijk_to_ras)
+
+
+def within(volume: Volume, box: tuple[slice, ...]) -> Volume:
     corner = translation([axis.start for axis in box[::-1]])
-    return Volume(volume.voxels[box] != 0, volume.ijk_to_ras @ corner)
+    return Volume(volume.voxels[box], volume.ijk_to_ras @ corner)
 
 
 def bounding_box(voxels: NDArray[Any]) -> tuple[slice, ...] | None:
@@ -60,17 +78,27 @@ def mask_volume_ml(mask: Volume) -> float:
     return float(np.count_nonzero(mask.voxels) * abs(np.linalg.det(mask.ijk_to_ras)) / 1000)
 
 
-def _part_surface(mask: Volume) -> Surface:
+def _least_cell_mm(mask: Volume) -> float:
+    """Smaller cells would show only the voxels, or make more triangles than consoles can take."""
+    inside = np.pad(mask.voxels, 1)
+    faces = [np.count_nonzero(np.diff(inside, axis=axis)) for axis in (2, 1, 0)]
+    area_mm2 = np.sum(faces * mask.spacing_mm.prod() / mask.spacing_mm)
+    return float(
+        max(MIN_CELL_VOXELS * mask.spacing_mm.min(), np.sqrt(2 * area_mm2 / MAX_TRIANGLES))
+    )
+
+
+def _part_surface(mask: Volume, least_mm: float) -> Surface | None:
     volume_ml = mask_volume_ml(mask)
-    cell_mm = max(KIDNEY_CELL_MM * (volume_ml / KIDNEY_ML) ** 0.2, MIN_CELL_MM)
+    box_mm3 = np.prod((np.array(mask.voxels.shape[::-1]) + 4) * mask.spacing_mm)
+    least_mm = max(least_mm, float(box_mm3 / MAX_CELLS) ** (1 / 3))
+    cell_mm = max(KIDNEY_CELL_MM * (volume_ml / KIDNEY_ML) ** 0.2, least_mm)
     # A thin structure melts away under a blur that suits an organ of its volume.
     while True:
         surface = _meshed(mask, cell_mm)
-        if surface and (surface.volume_ml > 0.95 * volume_ml or cell_mm <= MIN_CELL_MM):
-            return _inflated(surface, volume_ml)
-        if cell_mm < MIN_CELL_MM / 8:
-            raise InputError("the structure is too small to have a surface; check its units")
-        cell_mm *= 0.6
+        if cell_mm <= least_mm or (surface and surface.volume_ml > KEPT_SHARE * volume_ml):
+            return surface and _inflated(surface, volume_ml, cell_mm)
+        cell_mm = max(0.6 * cell_mm, least_mm)
 
 
 def _meshed(mask: Volume, cell_mm: float) -> Surface | None:
@@ -157,9 +185,10 @@ def _relaxed(mesh: Surface, field: Floats) -> Points:
     return points
 
 
-def _inflated(surface: Surface, volume_ml: float) -> Surface:
+def _inflated(surface: Surface, volume_ml: float, cell_mm: float) -> Surface:
     """Give back what flat triangles cut off: a few hundredths of a millimetre on a kidney."""
     for _ in range(3):
         offset_mm = 1000 * (volume_ml - surface.volume_ml) / surface.point_areas_mm2.sum()
+        offset_mm = np.clip(offset_mm, -cell_mm / 4, cell_mm / 4)
         surface = Surface(surface.points_mm + offset_mm * surface.normals, surface.triangles)
     return surface
