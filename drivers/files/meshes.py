@@ -53,7 +53,8 @@ def read_meshes(path: Path) -> list[Structure]:
 def poly_data(surface: Surface) -> pyvista.PolyData:
     points_mm: Any = surface.points_mm
     triangles: Any = surface.triangles
-    return pyvista.PolyData.from_regular_faces(points_mm, triangles)
+    mesh: pyvista.PolyData = pyvista.PolyData.from_regular_faces(points_mm, triangles)
+    return mesh
 
 
 def _read(path: Path) -> pyvista.PolyData:

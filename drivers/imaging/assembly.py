@@ -27,6 +27,8 @@ class Refusal:
 class SweepAssembler:
     """Gathers a motorised probe's slices as they arrive."""
 
+    _refused: bool
+
     def __init__(self, motor: Motor) -> None:
         self._motor = motor
         self._min_slices = max(2, math.ceil(MIN_SHARE_OF_FRAMES * motor.frames))
@@ -78,7 +80,7 @@ class SweepAssembler:
     def _begin(self) -> None:
         self._slices: list[Slice] = []
         self._standing = 0
-        self._refused: bool = False
+        self._refused = False
 
     def _stand_still(self) -> list[Sweep | Refusal]:
         self._standing += 1

@@ -82,7 +82,7 @@ def _least_cell_mm(mask: Volume) -> float:
     """Smaller cells would show only the voxels, or make more triangles than consoles can take."""
     inside = np.pad(mask.voxels, 1)
     faces = [np.count_nonzero(np.diff(inside, axis=axis)) for axis in (2, 1, 0)]
-    area_mm2 = np.sum(faces * mask.spacing_mm.prod() / mask.spacing_mm)
+    area_mm2 = np.dot(faces, mask.spacing_mm.prod() / mask.spacing_mm)
     return float(
         max(MIN_CELL_VOXELS * mask.spacing_mm.min(), np.sqrt(2 * area_mm2 / MAX_TRIANGLES))
     )
