@@ -14,6 +14,7 @@ from drivers.imaging.surfaces import surface_of
 from drivers.imaging.sweep import Slice, Sweep
 from drivers.imaging.volume import Volume
 from simulators.anatomy import KIDNEY_LABEL, TUMOUR_LABEL, Anatomy
+from simulators.approach import Approach
 from simulators.clicks import edge_clicks
 from simulators.grades import Grade
 from simulators.motion import Breathing, Deformation
@@ -48,6 +49,8 @@ class Case:
     """As the probe finds it: in Ct, but deformed."""
     deformation: Deformation | None
     outline: Callable[[], Volume]
+    instrument: Approach | None = None
+    """`instrument.at(time_s)` is the true rod."""
 
     @property
     def labels(self) -> Volume:

@@ -1,5 +1,6 @@
 """Draws cases at random, each from a seed."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ from calibration.transforms import apply, rotate, translation, unit
 from drivers.imaging.plan import Side
 from drivers.imaging.volume import Volume
 from simulators.anatomy import Anatomy, anatomy_of, labels_of
+from simulators.approach import random_approach
 from simulators.case import Abdomen, Case
 from simulators.case_files import write_case
 from simulators.grades import DIFFICULTIES, Grade
@@ -19,6 +21,7 @@ from simulators.motion import Breathing, Deformation
 from simulators.picture import Picture
 from simulators.placement import View, depth_setting, flank_pose, random_probe, slid_aside
 from simulators.rays import Patient
+from simulators.rods import WithRod
 from simulators.scanning import Scan
 from simulators.surroundings import random_surroundings
 from simulators.tissue import Band, random_organ
@@ -26,6 +29,7 @@ from simulators.wall import random_wall
 
 __all__ = ["Case", "random_case", "write_case"]
 
+_ROD_ECHO_DB = (8.0, 18.0)
 _OUT_OF_VIEW_MM = 1000.0
 _ABOVE_THE_KIDNEYS_MM = 150.0
 
@@ -44,11 +48,13 @@ def random_case(
     flipped: bool = False,
     band: Band = "normal",
     view: View = "full",
+    instrument_mm: float | None = None,
 ) -> Case:
     """Draw a case. An option changes only what it names: the rest follows from the seed.
 
     `labels` (1 kidney, 2 tumour) replaces the procedural kidney, and `ct`, in Hounsfield units and
-    the same patient space, replaces its procedural neighbours.
+    the same patient space, replaces its procedural neighbours. `instrument_mm` is the diameter of
+    a rod that keeps approaching the tumour.
     """
     if ct is not None and labels is None:
         raise InputError("a CT alone does not say where the kidney is; give its label map too")
@@ -89,16 +95,22 @@ def random_case(
     )
     scene = Abdomen(patient, Breathing.random(breaths, breathing_mm, footward, breath_hold_s))
     speed_error = pictures.choice([-1, 1]) * pictures.uniform(*difficulty.sound_speed_error)
+    scan = Scan(scene, geometry, probe.motor, Picture.random(pictures), float(1 + speed_error))
+    approach = None
+    if instrument_mm:
+        approach = random_approach(poses, anatomy, pose, scan, instrument_mm)
+        scan = replace(scan, scene=WithRod.random(poses, scene, approach.at, _ROD_ECHO_DB))
     return Case(
         seed,
         grade,
         side,
         probe,
         None if view == "absent" else pose,
-        Scan(scene, geometry, probe.motor, Picture.random(pictures), float(1 + speed_error)),
+        scan,
         anatomy,
         deformation,
         cache(lambda: labels or labels_of(planned, outlines)),
+        approach,
     )
 
 

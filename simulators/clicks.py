@@ -3,15 +3,10 @@
 import numpy as np
 
 from calibration.arrays import Points
-from calibration.geometry import plane_indices, transducer_points_mm, untilt
-from calibration.transforms import unit
-from simulators.placement import in_view
-from simulators.rays import Rays
+from calibration.geometry import untilt
 from simulators.scanning import SLICES_PER_S, Scan
 
 _CANDIDATES = 400
-_LEAST_TRANSMISSION = 0.4
-_STEPS = 300
 
 
 def edge_clicks(
@@ -26,14 +21,8 @@ def edge_clicks(
         times_s = (angles_deg / motor.step_deg + (motor.frames - 1) / 2) / SLICES_PER_S
         shown_mm = points_mm + np.array([scan.scene.shift_mm(time_s) for time_s in times_s])
 
-    v_mm, angles_rad = untilt(geometry, shown_mm[:, 1], shown_mm[:, 2])
-    lines, samples = plane_indices(geometry, shown_mm[:, 0], v_mm)
-    origins_mm = transducer_points_mm(geometry, lines, 0 * samples, np.degrees(angles_rad))
-    rays = Rays(origins_mm, unit(shown_mm - origins_mm), geometry.depth_mm / _STEPS, _STEPS)
-    steps = np.clip(samples / geometry.samples * _STEPS, 0, _STEPS - 1).astype(int)
-    transmission = scan.scene.echoes(rays, 0.0).transmission[np.arange(len(steps)), steps]
-    visible = in_view(geometry, motor, shown_mm) & (transmission > _LEAST_TRANSMISSION)
-
+    visible = scan.shows(shown_mm)
+    origins_mm = scan.line_origins_mm(shown_mm)
     shown_mm = origins_mm + (shown_mm - origins_mm) / scan.sound_speed_ratio
     chosen_mm: Points = shown_mm[np.argsort(~visible, kind="stable")[:count]]
     return chosen_mm + rng.normal(0, error_mm, chosen_mm.shape)

@@ -46,6 +46,13 @@ def coordinates(shape: Sequence[int], ijk_to_frame: Matrix) -> Coordinates:
     return x, y, z
 
 
+def ellipsoid_mm(place: Coordinates, radii_mm: Floats) -> Floats:
+    """Roughly the signed distance to an ellipsoid at the origin."""
+    x, y, z = (axis / float(radius) for axis, radius in zip(place, radii_mm, strict=True))
+    level: Floats = (np.sqrt(x * x + y * y + z * z) - 1) * float(np.median(radii_mm))
+    return level
+
+
 def voxel_points_mm(mask: Volume) -> Points:
     return apply(mask.ijk_to_ras, np.argwhere(mask.voxels)[:, ::-1].astype(float))
 
@@ -68,8 +75,9 @@ def signed_distance_mm(level: Floats, spacing_mm: float) -> Floats:
     normals = unit(slopes)
     heights = np.clip(level[rim] / np.maximum(np.linalg.norm(slopes, axis=1), 1e-6), -1, 1)
     feet = (np.argwhere(rim) - heights[:, None] * normals).astype(np.float32)
-    found = ndimage.distance_transform_edt(~rim, return_distances=False, return_indices=True)
-    nearest = (np.cumsum(rim) - 1).reshape(level.shape)[tuple(np.asarray(found))]
+    found = np.empty((3, *level.shape), np.int32)
+    ndimage.distance_transform_edt(~rim, return_distances=False, return_indices=True, indices=found)
+    nearest = (np.cumsum(rim) - 1).reshape(level.shape)[found[0], found[1], found[2]]
     offsets = np.moveaxis(np.indices(level.shape, dtype=np.float32), 0, -1) - feet.take(nearest, 0)
     distances = np.sqrt(np.einsum("...i,...i", offsets, offsets))
     # Close by, the sideways offset from the nearest foot would overstate the distance.

@@ -12,19 +12,19 @@ from calibration.transforms import compose, unit
 from drivers.imaging.plan import Side
 from drivers.imaging.volume import Volume
 from simulators.anatomy import MARGIN_MM, SPACING_MM, Anatomy
-from simulators.fields import Coordinates, coordinates, grid_over, smooth_noise, voxel_points_mm
+from simulators.fields import (
+    Coordinates,
+    coordinates,
+    ellipsoid_mm,
+    grid_over,
+    smooth_noise,
+    voxel_points_mm,
+)
 
 KIDNEY_ML = (110.0, 320.0)
 TUMOUR_ML = (2.0, 60.0)
 _DRAFT_SPACING_MM = 3.0
 _DRAFT_REACH_MM = np.array([65.0, 55.0, 85.0])
-
-
-def _ellipsoid_mm(place: Coordinates, radii_mm: Floats) -> Floats:
-    """Roughly the signed distance to an ellipsoid at the origin."""
-    x, y, z = (axis / float(radius) for axis, radius in zip(place, radii_mm, strict=True))
-    level: Floats = (np.sqrt(x * x + y * y + z * z) - 1) * float(np.median(radii_mm))
-    return level
 
 
 def _smooth_max(first: Floats, second: Floats, rounding_mm: float) -> Floats:
@@ -68,12 +68,12 @@ class _Bean:
         x, y = x - self.bends_mm[0] * (curl - 0.3), y - self.bends_mm[1] * (curl - 0.3)
         turn, girth = self.twist_rad * height, 1 + self.taper * height + self.bluntness * curl
         x, y = (x + turn * y) / girth, (y - turn * x) / girth
-        body = _ellipsoid_mm((x, y, z), self.radii_mm)
+        body = ellipsoid_mm((x, y, z), self.radii_mm)
         if not hollow:
             return body
         z = z - self.hilum_height_mm
-        sinus = _ellipsoid_mm((x - 0.2 * width_mm, y, z), self.sinus_radii_mm)
-        hilum = _ellipsoid_mm((x - 0.9 * width_mm, y, z), self.hilum_radii_mm)
+        sinus = ellipsoid_mm((x - 0.2 * width_mm, y, z), self.sinus_radii_mm)
+        hilum = ellipsoid_mm((x - 0.9 * width_mm, y, z), self.hilum_radii_mm)
         return _smooth_max(body, -np.minimum(sinus, hilum), 7.0)
 
 
@@ -123,5 +123,5 @@ def _tumour_mm(
     stretch = rng.uniform(0.88, 1.12, 3)
     x, y, z = (axis - float(centre) for axis, centre in zip(place, centre_mm, strict=True))
     lumps = smooth_noise(rng, x.shape, 0.5 * radius_mm / SPACING_MM)
-    ball = _ellipsoid_mm((x, y, z), radius_mm * stretch / np.cbrt(stretch.prod()))
+    ball = ellipsoid_mm((x, y, z), radius_mm * stretch / np.cbrt(stretch.prod()))
     return ball + rng.uniform(0.01, 0.05) * radius_mm * lumps

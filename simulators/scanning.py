@@ -5,14 +5,17 @@ from typing import Protocol
 
 import numpy as np
 
-from calibration.arrays import Points
-from calibration.geometry import ScanGeometry, transducer_points_mm
+from calibration.arrays import Mask, Points
+from calibration.geometry import ScanGeometry, plane_indices, transducer_points_mm, untilt
 from calibration.probe import Motor
+from calibration.transforms import unit
 from drivers.imaging.sweep import Slice, Sweep
 from simulators.picture import Picture
+from simulators.placement import in_view
 from simulators.rays import Echoes, Rays
 
 SLICES_PER_S = 30
+_LEAST_TRANSMISSION = 0.4
 _STEP_MM = 0.6
 """Anatomy is read this finely along a line; speckle is made at every sample."""
 
@@ -50,6 +53,20 @@ class Scan:
 
     def sweep(self, index: int) -> Sweep:
         return Sweep.of(self.slices(index), self.motor)
+
+    def line_origins_mm(self, points_mm: Points) -> Points:
+        """Where on the probe's face the scanline through each point starts."""
+        v_mm, angles_rad = untilt(self.geometry, points_mm[:, 1], points_mm[:, 2])
+        lines, _ = plane_indices(self.geometry, points_mm[:, 0], v_mm)
+        return transducer_points_mm(self.geometry, lines, 0 * lines, np.degrees(angles_rad))
+
+    def shows(self, points_mm: Points) -> Mask:
+        """Whether points are in view and out of shadow, with the patient at rest."""
+        origins_mm = self.line_origins_mm(points_mm)
+        steps = (np.linalg.norm(points_mm - origins_mm, axis=1) / _STEP_MM).astype(int)
+        rays = Rays(origins_mm, unit(points_mm - origins_mm), _STEP_MM, int(steps.max()) + 1)
+        transmission = self.scene.echoes(rays, 0.0).transmission[np.arange(len(steps)), steps]
+        return in_view(self.geometry, self.motor, points_mm) & (transmission > _LEAST_TRANSMISSION)
 
     def _rays(self, angle_deg: float, travel_deg: float) -> Rays:
         geometry = self.geometry

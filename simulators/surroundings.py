@@ -94,7 +94,7 @@ def _gas_loss(
     return _GAS_LOSS_PER_MM * ramp(pocket.distance_mm(shape, to_transducer), 1, -2)
 
 
-def _texture(rng: np.random.Generator, strength_db: float) -> tuple[Floats, Matrix]:
+def random_texture(rng: np.random.Generator, strength_db: float) -> tuple[Floats, Matrix]:
     """Real fat is layered, and its strands echo most where they lie across the beam."""
     noise = ndimage.gaussian_filter(rng.normal(size=(TEXTURE_SIZE,) * 3), 0.7, mode="wrap")
     noise /= noise.std()
@@ -141,7 +141,7 @@ def random_surroundings(
     return Surroundings(
         np.stack(channels, axis=-1, dtype=np.float32),
         np.linalg.inv(ijk_to_transducer),
-        *_texture(rng, strength_db),
+        *random_texture(rng, strength_db),
         interface_echo=amplitude(rng.uniform(-8, 10)),
     )
 
