@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calibration.arrays import Floats, Matrix, Points
+from calibration.arrays import Floats, Points
 from calibration.compiled import inlined, kernel
+from drivers.imaging.mapping import mapped
 from drivers.imaging.sampling import trilinear
 from simulators.surroundings import TEXTURE_SIZE, Surroundings
 from simulators.tissue import Capsule, Organ
@@ -64,15 +65,6 @@ def _unit_ramp(value: float) -> float:
 def _bump(offset: float) -> float:
     """Like a Gaussian of width 1, but cheap, and 0 beyond 2.4."""
     return max(1 - offset * offset / 6, 0.0) ** 3
-
-
-@inlined
-def _mapped(matrix: Matrix, x: float, y: float, z: float) -> tuple[float, float, float]:
-    return (
-        matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + matrix[0, 3],
-        matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z + matrix[1, 3],
-        matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2] * z + matrix[2, 3],
-    )
 
 
 @inlined
@@ -147,7 +139,7 @@ def _trace(
             in_wall = depth_mm < wall.thickness_mm
             if not in_wall:
                 x, y, z = x - shift_mm[0], y - shift_mm[1], z - shift_mm[2]
-            i, j, k = _mapped(to_texture, x, y, z)
+            i, j, k = mapped(to_texture, x, y, z)
             grain = _periodic(texture, i, j, k)
             if in_wall:
                 layer = int(max(depth_mm, 0.0) / wall.thickness_mm * LAYER_SAMPLES)
@@ -156,7 +148,7 @@ def _trace(
                 loss = _rib_loss(ribs, x, depth_mm, z)
                 wall_steps[ray] = step + 1
             else:
-                i, j, k = _mapped(to_around, x, y, z)
+                i, j, k = mapped(to_around, x, y, z)
                 fat, neighbour_mm, neighbour, loss = _channels(around_voxels, i, j, k)
                 share = _unit_ramp(0.5 - neighbour_mm / _EDGE_MM)
                 diffuse = (1 - share) * fat * grain + share * neighbour * (0.7 + 0.3 * grain)
@@ -164,7 +156,7 @@ def _trace(
                 specular = around.interface_echo * _bump(neighbour_mm / 0.7) * cosine**3
                 last_neighbour_mm = neighbour_mm
                 if range_mm >= clear_mm:
-                    i, j, k = _mapped(to_organ, x, y, z)
+                    i, j, k = mapped(to_organ, x, y, z)
                     kidney_mm, inside, capsule, _ = _channels(organ_voxels, i, j, k)
                     clear_mm = range_mm + kidney_mm - 5
                     share = _unit_ramp(0.5 - kidney_mm / _EDGE_MM)
