@@ -55,11 +55,16 @@ def looped(slices: Sequence[Slice], probe: Probe) -> Iterator[Slice]:
     Only forward for a motor that turns while it fires, as its slices lean the way that it went.
     """
     backward = bool(probe.motor and not probe.motor.continuous)
-    volumes = itertools.count()
+    volumes, random = itertools.count(), np.random.default_rng(0)
     for one_pass in itertools.cycle([slices, slices[::-1]] if backward else [slices]):
         for _, sweep in itertools.groupby(one_pass, lambda one: one.volume_index):
             volume_index = next(volumes)
-            yield from (replace(one, volume_index=volume_index) for one in sweep)
+            for one in sweep:
+                echoes = one.echoes
+                if probe.motor and volume_index:
+                    # A grey level of noise: exact repeats would be taken for a frozen scanner.
+                    echoes = echoes ^ random.integers(0, 2, echoes.shape, np.uint8)
+                yield replace(one, echoes=echoes, volume_index=volume_index)
 
 
 class ScannerSimulator:

@@ -7,8 +7,16 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import platformdirs
-from pydantic import BeforeValidator, Field, IPvAnyAddress, IPvAnyNetwork, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    IPvAnyAddress,
+    IPvAnyNetwork,
+    model_validator,
+)
 
+from appliance.guidance.kidney.methods import AUTO, check_method
 from calibration.errors import InputError
 from calibration.probe import BUILT_IN_PROBES, Table
 from drivers.files.access import naming, read_text
@@ -62,7 +70,7 @@ class WebTable(Table):
 
 
 class RegistrationTable(Table):
-    method: str = "auto"
+    method: Annotated[str, AfterValidator(check_method)] = AUTO
 
 
 class Config(Table):

@@ -14,7 +14,10 @@ from tests.hardware_in_loop.rig import LOOPBACK, console_on, program, until
 async def test_the_programs_work_together_and_sigterm_empties_the_console(tmp_path):
     plan, config = tmp_path / "plan.nii.gz", tmp_path / "service.toml"
     patient = "--seed", 3, "--grade", "clear", "--side", "left", "--save-plan", plan
-    async with program("simulate", "scanner", "--port", 0, *patient) as (_, scanner_port):
+    async with program("simulate", "scanner", "--port", 0, "--rate", 60, *patient) as (
+        _,
+        scanner_port,
+    ):
         config.write_text(f'[scanner]\nprobe = "4dc7"\nport = {scanner_port}\n[console]\nport = 0')
         async with (
             program("serve", "--config", config, "--plan", plan, "--side", "left") as (serve, port),
@@ -33,7 +36,7 @@ async def test_the_programs_work_together_and_sigterm_empties_the_console(tmp_pa
 
 
 def test_the_demo_measures_its_error_and_saves_a_picture(sweepguide, tmp_path):
-    done = sweepguide("demo", "--headless", "--json", "--seconds", 12, cwd=tmp_path)
+    done = sweepguide("demo", "--headless", "--json", "--seconds", 10, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     *lines, summary = map(json.loads, done.stdout.splitlines())
     assert "tracking" in {line["state"] for line in lines}

@@ -29,7 +29,7 @@ def case():
 
 
 class Bench:
-    """A still patient, scanned at 30 slices a second; `spoil` may change what is sent."""
+    """A still patient, scanned at twice the usual rate; `spoil` may change what is sent."""
 
     def __init__(self, case, port, console):
         self.case, self.port, self.console = case, port, console
@@ -45,7 +45,7 @@ class Bench:
             fields = one.echoes, one.motor_angle_deg, number // FRAMES
             await self.port.send((self.spoil or wire.motor_slice)(*fields))
             self.sent_s = time.monotonic()
-            due_s = max(due_s + 1 / 30, self.sent_s)
+            due_s = max(due_s + 1 / 60, self.sent_s)
             await asyncio.sleep(due_s - self.sent_s)
 
     async def scan_whole_sweeps(self):

@@ -44,7 +44,7 @@ async def test_convex_frames_match_plus_through_the_sockets(shared_data, tmp_pat
 async def test_a_real_kidney_is_shown_in_the_right_place(shared_data, tmp_path, mode):
     probe, folder = shared_data / "sweeps/probe.toml", shared_data / "sweeps/kidney-clear-1"
     truth = json.loads((folder / "truth.json").read_text())
-    replay = "--replay", folder / "sweep.igs.mha", "--probe", probe, *mode
+    replay = "--replay", folder / "sweep.igs.mha", "--probe", probe, "--rate", 60, *mode
     case = "--plan", folder / "plan.nii.gz", "--side", truth["side"]
     async with program("simulate", "scanner", "--port", 0, *replay) as (_, scanner_port):
         config = write_config(tmp_path, probe, scanner_port)
@@ -52,7 +52,9 @@ async def test_a_real_kidney_is_shown_in_the_right_place(shared_data, tmp_path, 
             program("serve", "--config", config, *case) as (_, port),
             console_on(port) as console,
         ):
-            await until(lambda: "Tumour" in console.surfaces, limit_s=240)
+            await until(
+                lambda: "Tumour" in console.surfaces, limit_s=240, explain=lambda: console.guidance
+            )
             shown = dict(console.surfaces)
     for name, surface in read_plan(folder / "plan.nii.gz", side=truth["side"]).structures.items():
         true_mm = apply(np.array(truth["ct_to_transducer"]), surface.points_mm)

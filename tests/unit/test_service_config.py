@@ -44,6 +44,7 @@ def test_allow_takes_addresses_and_networks(tmp_path):
         ("[scanner", "not TOML"),
         ("[scanner]", "scanner.probe"),
         (MINIMAL + "prot = 1", "scanner.prot"),
+        (MINIMAL + '[registration]\nmethod = "magic"', "no method 'magic'"),
         (MINIMAL + "port = 70000", "scanner.port"),
         (MINIMAL + 'host = "a..b"', "scanner.host"),
         (MINIMAL + '[console]\nbind = "0.0.0.0"', "console.allow"),
