@@ -10,15 +10,18 @@ from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
 from appliance.guidance.kidney.refine import FINE_MM, Alignment, refined
 from appliance.guidance.kidney.search import candidate_poses
-from appliance.guidance.kidney.trust import Verdict, judge
+from appliance.guidance.kidney.trust import RIVAL_MM, Verdict, judge
 from calibration.arrays import Matrix, Points
 
 NO_CLICKS: Points = np.zeros((0, 3))
 CONTENDING_SHARE = 0.68
 """A candidate is refined if the search scored it this well against the best."""
-BREATHING_WIDTHS_MM = (3.0, 2.4, 1.6, FINE_MM)
-BREATHING_COST = 8.0
-"""What a breath must add to the log-posterior to be believed: its unknowns also fit noise."""
+LOOSE_WIDTHS_MM = (3.0, 2.4, 1.6, FINE_MM)
+BREATH_COST = (3.0, 0.015)
+BEND_COST = (4.0, 0.025)
+"""What each must add to the log-posterior to be believed, outright and as a share of it: their
+unknowns also fit noise, and the difference between two smoothings of one kidney."""
+MOST_LOOSE_RIVALS = 3
 STILL_STRENGTH = 0.95
 KEPT_STRENGTH = 0.8
 """A pose followed to the next sweep must keep this much of its strength, or be sought afresh."""
@@ -53,34 +56,59 @@ def contenders(
         if best_score - score <= (1 - CONTENDING_SHARE) * abs(best_score)
     ]
     alignments.sort(key=merit, reverse=True)
-    moving = [breathing(alignment) for alignment in alignments[:2]]
-    if max(map(merit, moving)) > merit(alignments[0]) + BREATHING_COST:
-        return sorted(moving + [breathing(one) for one in alignments[2:]], key=merit, reverse=True)
-    return alignments
+    best = loosened(alignments[0], or_else=alignments[1:2])
+    # Rivals get the same freedom, or the margin over them would mean nothing.
+    if best.moving or best.bent:
+        rivals = [one for one in alignments if best.separation_mm(one.placed) > RIVAL_MM]
+        alignments = [best, *(_as_free_as(best, one) for one in rivals[:MOST_LOOSE_RIVALS])]
+    return sorted(alignments, key=merit, reverse=True)
+
+
+def loosened(rigid: Alignment, *, or_else: Sequence[Alignment] = ()) -> Alignment:
+    """Add a breath, a bend or both, if that explains the picture better than chance would."""
+
+    def worth(one: Alignment) -> float:
+        costs = one.moving * np.array(BREATH_COST) + one.bent * np.array(BEND_COST)
+        return float(one.score - costs @ [1, rigid.score])
+
+    options = [rigid]
+    for start in (rigid, *or_else):
+        options += [start if start.moving else breathing(start)]
+        options += [start if start.bent else bending(start)]
+    best = max(options, key=worth)
+    if best is not rigid and best.moving != best.bent:
+        best = max(best, bending(best) if best.moving else breathing(best), key=worth)
+    return best
+
+
+def _as_free_as(best: Alignment, rival: Alignment) -> Alignment:
+    rival = rival.with_bend() if best.bent else rival
+    return breathing(rival) if best.moving else bending(rival)
 
 
 def breathing(still: Alignment) -> Alignment:
     """Refit with a breath; the pose then holds for when the sweep crossed the kidney's middle."""
-    picture, model, pose = still.picture, still.model, still.ct_to_reference
-    motion = Motion.breathing(
-        picture.sweep.times_s, still.middle_slice, breath_spread_mm(model, pose)
-    )
-    return refined(Alignment.at(picture, model, pose, motion), BREATHING_WIDTHS_MM)
+    spread_mm = breath_spread_mm(still.model, still.ct_to_reference)
+    motion = Motion.breathing(still.picture.sweep.times_s, still.middle_slice, spread_mm)
+    return refined(still.with_motion(motion), LOOSE_WIDTHS_MM)
+
+
+def bending(rigid: Alignment) -> Alignment:
+    return refined(rigid.with_bend(), LOOSE_WIDTHS_MM)
 
 
 def follow(picture: Picture, last: Verdict, motion: Motion | None = None) -> Verdict | None:
     """Carry a trusted pose to the next sweep; None if it does not hold there as well.
 
-    `motion` is what is known of the kidney's shift at each slice; without it, a breath is fitted
-    if the capsule has blurred.
+    `motion` is what is known of the kidney's shift at each slice; without it, a breath or a bend is
+    tried if the capsule has blurred.
     """
     before = last.alignment
-    alignment = refined(Alignment.at(picture, before.model, before.ct_to_reference, motion))
+    alignment = before.on(picture)
+    alignment = refined(alignment.with_motion(motion) if motion else alignment)
     verdict = judge(alignment, rivals=(), clicks_mm=NO_CLICKS)
     as_sharp = verdict.support.strength >= STILL_STRENGTH * last.support.strength
-    if motion is None and (before.moving or not as_sharp):
-        moving = breathing(alignment)
-        if moving.score > alignment.score + BREATHING_COST:
-            verdict = judge(moving, rivals=(), clicks_mm=NO_CLICKS)
+    if before.moving or not as_sharp:
+        verdict = judge(loosened(alignment), rivals=(), clicks_mm=NO_CLICKS)
     holds = verdict.trusted and verdict.support.strength >= KEPT_STRENGTH * last.support.strength
     return verdict if holds else None

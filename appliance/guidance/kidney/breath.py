@@ -8,10 +8,10 @@ from appliance.guidance.kidney.model import HEADWARD_CT, KidneyModel
 from calibration.arrays import Floats, Matrix, Points
 from calibration.transforms import rotate, unit
 
-BREATH_MM = 6.0
+BREATH_MM = 7.5
 """The standard deviation of the kidney's place along its path, in quiet breathing."""
-BREATH_TIME_S = 0.7
-SIDEWAYS_SHARE = 0.15
+BREATH_TIME_S = 0.82
+SIDEWAYS_SHARE = 0.22
 SHORTEST_INTERVAL_S = 1 / 40
 """Slices that arrive in a burst were not taken in one, so each is given at least this long."""
 

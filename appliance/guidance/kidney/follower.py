@@ -16,6 +16,8 @@ from calibration.arrays import Matrix, Points
 from calibration.transforms import translation, unit
 from drivers.imaging.sweep import Slice, Sweep
 
+KEYFRAME_DOUBT = 1.3
+"""The fit of a breath is this much worse at the sweep's ends than its covariance says."""
 LEAST_LIKENESS = 0.25
 MISMATCHES_TO_HIDE = 2
 MISMATCHES_TO_GIVE_UP = 20
@@ -48,7 +50,7 @@ class Follower:
         spread_mm = breath_spread_mm(found.model, keyed.ct_to_reference)
         self.verdict = replace(verdict, alignment=keyed)
         self._keyframe = Keyframe(keyed, unit(spread_mm.T).T)
-        self._track = Track(keyed, motion_covariance(keyed), spread_mm)
+        self._track = Track(keyed, KEYFRAME_DOUBT**2 * motion_covariance(keyed), spread_mm)
         self._motor = found.picture.sweep.motor
         self._last = found.picture.sweep.newest
         self._keyframe_slice = found.picture.sweep.slices.index(self._last)

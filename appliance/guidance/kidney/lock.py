@@ -8,12 +8,13 @@ import numpy as np
 
 from appliance.guidance.kidney.auto import NO_CLICKS, follow
 from appliance.guidance.kidney.follower import Estimate, Follower
-from appliance.guidance.kidney.methods import find_kidney
+from appliance.guidance.kidney.methods import find_kidney, registration_of
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
 from appliance.guidance.kidney.trust import MAX_BOUND_MM, Verdict, click_doubt
 from calibration.arrays import Points
 from calibration.errors import InputError
+from drivers.imaging.plan import Surface
 from drivers.imaging.sweep import Slice, Sweep
 
 MOST_BACKLOG_SLICES = 400
@@ -40,7 +41,8 @@ class Lock:
 
     def __init__(self, model: KidneyModel, method: str) -> None:
         self.model, self._method = model, method
-        self.structures_ct = model.plan.structures
+        self._shaped_by: Verdict | None = None
+        self._structures_ct = model.plan.structures
         self._clicks_mm = NO_CLICKS
         self._follower: Follower | None = None
         self._whole_verdict: Verdict | None = None
@@ -52,6 +54,15 @@ class Lock:
     def reason(self) -> str:
         verdict = self._verdict
         return verdict.reason if verdict else ""
+
+    @property
+    def structures_ct(self) -> dict[str, Surface]:
+        """The plan, with the latest deformation."""
+        verdict = self._verdict
+        if verdict and verdict is not self._shaped_by:
+            self._shaped_by = verdict
+            self._structures_ct = registration_of(verdict).structures_ct(self.model.plan)
+        return self._structures_ct
 
     @property
     def _verdict(self) -> Verdict | None:

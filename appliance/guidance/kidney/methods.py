@@ -1,7 +1,5 @@
 """Every registration method behind one call, and one trust check for them all."""
 
-import numpy as np
-
 from appliance.guidance.kidney.auto import NO_CLICKS, acquire, follow
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
@@ -11,7 +9,6 @@ from appliance.guidance.kidney.thesis.start import start_from_clicks
 from appliance.guidance.kidney.trust import MAX_BOUND_MM, Verdict
 from calibration.arrays import Matrix, Points
 from calibration.errors import InputError
-from calibration.transforms import apply
 from drivers.imaging.sweep import Sweep
 
 AUTO = "auto"
@@ -96,6 +93,7 @@ def registration_of(verdict: Verdict) -> Registration:
         verdict.reason,
         verdict.alignment.ct_to_reference if found else None,
         verdict.error_bound_mm,
+        verdict.alignment.warp,
     )
 
 
@@ -103,15 +101,8 @@ def _checked(method: str, fit: Fit, verdict: Verdict) -> Registration:
     """Bound another method's error by its distance from the pose that the picture supports."""
     reason, bound_mm = fit.failure or verdict.reason, None
     if verdict.error_bound_mm is not None and not fit.failure:
-        gap_mm = max(
-            np.linalg.norm(
-                apply(fit.ct_to_reference, fit.warp(points) if fit.warp else points)
-                - apply(verdict.alignment.ct_to_reference, points),
-                axis=1,
-            ).mean()
-            for points in verdict.alignment.model.targets_mm
-        )
-        bound_mm = verdict.error_bound_mm + float(gap_mm)
+        gap_mm = verdict.alignment.separation_mm(fit.placed)
+        bound_mm = verdict.error_bound_mm + gap_mm
         if verdict.trusted and bound_mm > MAX_BOUND_MM:
             reason = f"{method} ended {gap_mm:.0f} mm from the best fit to the capsule; use {AUTO}"
     trusted = bound_mm is not None and bound_mm <= MAX_BOUND_MM

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import ConvexHull, KDTree
 
+from appliance.guidance.kidney.bend import Bends
 from calibration.arrays import Floats, Ints, Matrix, Points
 from calibration.compiled import kernel
 from calibration.transforms import compose, unit
@@ -14,7 +15,7 @@ CAPSULE_POINTS = 2400
 PATCHES = 64
 SINUS_POINTS = 40
 TARGET_POINTS = 48
-HOLLOW_RADIUS_MM = 9.0
+HOLLOW_RADIUS_MM = 5.0
 """Where a ball this size cannot touch the surface, as in the hilum, ultrasound and CT disagree."""
 CONTACT_MM = 3.0
 TUMOUR_WEIGHT = 0.5
@@ -40,6 +41,9 @@ class KidneyModel:
     targets_mm: list[Points]
     """A few points of the kidney, and of the tumour, at which errors are measured."""
     surface_tree: KDTree
+    bends: Bends
+    bend_shapes_mm: Floats
+    """The bends' shapes at `points_mm`."""
 
     @classmethod
     def of(cls, plan: Plan) -> "KidneyModel":
@@ -51,6 +55,7 @@ class KidneyModel:
         on_kidney = (order < parts[0].shape[1]).astype(float)
         points_mm, normals = points_mm[order], normals[order]
         whole_mm = [one.points_mm for one in (plan.kidney, plan.tumour) if one]
+        bends = Bends.over(points_mm[:PATCHES])
         return cls(
             plan=plan,
             points_mm=points_mm,
@@ -62,6 +67,8 @@ class KidneyModel:
             kidney_to_ct=_own_frame(plan),
             targets_mm=[points[spread_order(points, TARGET_POINTS)] for points in whole_mm],
             surface_tree=KDTree(np.concatenate(whole_mm)),
+            bends=bends,
+            bend_shapes_mm=bends.shapes_mm(points_mm),
         )
 
     @property

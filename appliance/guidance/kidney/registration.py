@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from calibration.arrays import Matrix, Points
+from calibration.transforms import apply
 from drivers.imaging.plan import Plan, Surface
 
 Warp: TypeAlias = Callable[[Points], Points]
@@ -17,6 +18,9 @@ class Fit:
     warp: Warp | None = None
     failure: str | None = None
     """Why the method itself doubts the fit, as when an iteration did not converge."""
+
+    def placed(self, points_ct_mm: Points) -> Points:
+        return apply(self.ct_to_reference, self.warp(points_ct_mm) if self.warp else points_ct_mm)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,8 @@ import numpy as np
 
 from appliance.guidance.kidney.edges import OFFSETS_MM, STEP_MM
 from appliance.guidance.kidney.model import PATCHES
-from appliance.guidance.kidney.refine import RIGID_SPREAD, Alignment
+from appliance.guidance.kidney.refine import RIGID, RIGID_SPREAD, Alignment
 from calibration.arrays import Floats, Points
-from calibration.transforms import apply
 
 MIDDLE = len(OFFSETS_MM) // 2
 BEND_STEPS = 2
@@ -49,9 +48,9 @@ class Support:
 
 def motion_covariance(alignment: Alignment) -> Floats:
     """How well the picture fixes the amounts of the motion's modes."""
-    count = alignment.motion.modes_mm.shape[-1]
-    covariance = _covariance(alignment)
-    return covariance[len(covariance) - count :, len(covariance) - count :]
+    first = RIGID + len(alignment.band)
+    breath = slice(first, first + len(alignment.breath))
+    return _covariance(alignment)[breath, breath]
 
 
 def _members(alignment: Alignment) -> Floats:
@@ -78,15 +77,18 @@ def _covariance(alignment: Alignment) -> Floats:
 
 
 def _scatter_mm(alignment: Alignment) -> float:
-    covariance = _covariance(alignment)[:6, :6] * np.outer(RIGID_SPREAD, RIGID_SPREAD)
-    return max(
-        _spread_mm(covariance, apply(alignment.ct_to_reference, points) - alignment.centre_mm)
-        for points in alignment.model.targets_mm
-    )
+    covariance = _covariance(alignment)
+    return max(_spread_mm(alignment, covariance, points) for points in alignment.model.targets_mm)
 
 
-def _spread_mm(covariance: Floats, arms_mm: Points) -> float:
-    """The root-mean-square displacement of points under an uncertain turn and shift."""
-    turning = np.cross(np.eye(3), arms_mm[:, None])
-    moves = np.concatenate([turning, np.broadcast_to(np.eye(3), turning.shape)], axis=1)
-    return float(np.sqrt(np.sum(moves * (covariance @ moves)) / len(arms_mm)))
+def _spread_mm(alignment: Alignment, covariance: Floats, points_ct_mm: Points) -> float:
+    """The root-mean-square displacement of points under the uncertain unknowns."""
+    count, bends = len(points_ct_mm), len(alignment.bend)
+    moves = np.zeros((count, len(covariance), 3))
+    arms_mm = alignment.placed(points_ct_mm) - alignment.centre_mm
+    moves[:, :3], moves[:, 3:RIGID] = np.cross(np.eye(3), arms_mm[:, None]), np.eye(3)
+    moves[:, :RIGID] *= RIGID_SPREAD[:, None]
+    if bends:
+        shapes_mm = alignment.model.bends.shapes_mm(points_ct_mm)[..., None, None]
+        moves[:, -bends:] = (shapes_mm * alignment.ct_to_reference[:3, :3].T).reshape(count, -1, 3)
+    return float(np.sqrt(np.sum(moves * (covariance @ moves)) / count))

@@ -13,7 +13,7 @@ from appliance.guidance.kidney.keyframe import Match
 from appliance.guidance.kidney.refine import Alignment
 from calibration.arrays import Floats, Points
 
-SPEED_PER_S = 1.3
+SPEED_PER_S = 1.1
 """The deviation of the kidney's speed, in deviations of its place a second."""
 SPEED_RATE_PER_S = 2.6
 """How quickly that speed changes: it follows a Matern process of order 3/2."""

@@ -14,7 +14,7 @@ from calibration.transforms import apply
 MAX_BOUND_MM = 5.0
 MIN_COVERAGE = 0.25
 MIN_STRENGTH = 0.3
-MIN_TIGHTNESS = 0.75
+MIN_TIGHTNESS = 0.85
 MIN_MARGIN = 0.1
 """By how much of its own score a pose must beat every rival."""
 RIVAL_MM = 5.0
@@ -50,16 +50,8 @@ def judge(alignment: Alignment, *, rivals: Sequence[Alignment], clicks_mm: Point
 
 
 def margin(alignment: Alignment, rivals: Sequence[Alignment]) -> float:
-    best_rival = max(
-        (
-            rival.score
-            for rival in rivals
-            if alignment.model.separation_mm(rival.ct_to_reference, alignment.ct_to_reference)
-            > RIVAL_MM
-        ),
-        default=0.0,
-    )
-    return 1 - best_rival / max(alignment.score, 1e-9)
+    scores = [one.score for one in rivals if alignment.separation_mm(one.placed) > RIVAL_MM]
+    return 1 - max(scores, default=0.0) / max(alignment.score, 1e-9)
 
 
 def click_doubt(alignment: Alignment, clicks_mm: Points) -> str | None:
