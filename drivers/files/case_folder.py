@@ -21,6 +21,10 @@ SWEEP, PLAN, TRUTH = "sweep.igs.mha", "plan.nii.gz", "truth.json"
 POINTS, PROBE = "points.mrk.json", "probe.toml"
 
 
+class NoKidneyError(InputError):
+    """The case is sound, but its answer is that there is nothing to find."""
+
+
 class _Truth(BaseModel):
     side: Side
     ct_to_transducer: list[tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]] | None
@@ -34,8 +38,8 @@ class KnownCase:
     sweep: Sweep
     """The file's first."""
     plan: Plan
-    ct_to_reference: Matrix | None
-    """At the sweep's newest slice; None when no kidney is in view."""
+    ct_to_reference: Matrix
+    """At the sweep's newest slice."""
     clicks_mm: Points | None
 
 
@@ -51,23 +55,14 @@ def find_cases(folder: Path) -> list[Path]:
         return cases
 
 
-def check_case(folder: Path) -> None:
-    """Find quickly what would stop a long run halfway."""
-    _read_truth(folder / TRUTH)
-    read_probe(_probe_path(folder))
-    for name in (SWEEP, PLAN):
-        if not (folder / name).is_file():
-            raise InputError(f"{folder}: there is no {name}; add it, or leave this folder out")
-
-
 def read_case(folder: Path) -> KnownCase:
     truth = _read_truth(folder / TRUTH)
+    if truth.ct_to_transducer is None:
+        raise NoKidneyError(f"{folder}: no kidney is in view, so there is no error to measure")
     sweep = read_sweeps(folder / SWEEP, read_probe(_probe_path(folder)))[0]
-    ct_to_reference = None
-    if truth.ct_to_transducer is not None:
-        shifts_mm = truth.shift_mm[: len(sweep.slices)] or [(0.0, 0.0, 0.0)]
-        ct_to_transducer = translation(shifts_mm[-1]) @ np.array(truth.ct_to_transducer)
-        ct_to_reference = sweep.transducer_to_reference @ ct_to_transducer
+    shifts_mm = truth.shift_mm[: len(sweep.slices)] or [(0.0, 0.0, 0.0)]
+    ct_to_transducer = translation(shifts_mm[-1]) @ np.array(truth.ct_to_transducer)
+    ct_to_reference = sweep.transducer_to_reference @ ct_to_transducer
     clicks_mm = read_points(folder / POINTS) if (folder / POINTS).exists() else None
     plan = read_plan(folder / PLAN, side=truth.side)
     return KnownCase(folder, sweep, plan, ct_to_reference, clicks_mm)

@@ -7,6 +7,7 @@ import numpy as np
 
 from calibration.arrays import Floats, Points
 from drivers.imaging.cutting import filled, grid_around
+from drivers.imaging.meshes import centre_mm
 from drivers.imaging.plan import KIDNEY, TUMOUR, Surface, registration_error_mm
 
 VOXEL_MM = 1.5
@@ -61,7 +62,7 @@ def displacements_mm(shown: Surface, true: Surface) -> Floats:
 def _centroid_and_axis(surface: Surface) -> tuple[Points, Points]:
     points_mm, areas_mm2 = surface.points_mm, surface.point_areas_mm2
     axes = np.linalg.eigh(np.cov(points_mm.T, aweights=areas_mm2))[1]
-    return np.average(points_mm, axis=0, weights=areas_mm2), axes[:, -1]
+    return centre_mm(surface), axes[:, -1]
 
 
 def _points(structures: Mapping[str, Surface]) -> dict[str, Points]:

@@ -35,7 +35,7 @@ def seeded_start(kidney: Surface, true_ct_to_reference: Matrix, rng: np.random.G
 
 
 def seeded_clicks(sweep: Sweep, kidney: Surface, count: int, rng: np.random.Generator) -> Points:
-    """Click at random on what the sweep shows of a kidney in Reference, with an operator's error."""
+    """Click at random on what the sweep shows of a kidney in Reference, a little off."""
     areas_mm2 = kidney.point_areas_mm2 * np.isfinite(sample_echoes(sweep, kidney.points_mm))
     if np.count_nonzero(areas_mm2) < count:
         return np.empty((0, 3))

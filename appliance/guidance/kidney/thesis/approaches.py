@@ -25,8 +25,6 @@ from calibration.transforms import apply
 from drivers.imaging.plan import Plan
 from drivers.imaging.sweep import Sweep
 
-NO_EDGES = "too few edges lie near the starting pose"
-
 
 class Approach(NamedTuple):
     edge_filter: EdgeFilter
@@ -42,11 +40,12 @@ class Approach(NamedTuple):
             prior = plan.kidney.transformed(ct_to_reference)
             guides = guides_of(prior, images.pictures.planes_to_reference)
             if len(guides.planes) < 2:
-                return Fit(ct_to_reference, failure="the kidney's pose lies outside the sweep")
+                return Fit(ct_to_reference, failure="the starting pose lies outside the sweep")
+            images.prepare(guides.planes)
             try:
                 step = self.fitter(Scene(prior, guides, images, self.tracker, clicks_mm))
             except NoEdgesError:
-                return Fit(ct_to_reference, failure=NO_EDGES)
+                return Fit(ct_to_reference, failure="too few edges lie near the starting pose")
             warp = step.warp and partial(_warp_in_ct, step.warp, ct_to_reference)
             ct_to_reference = step.ct_to_reference @ ct_to_reference
             if step.failure:

@@ -90,7 +90,7 @@ class Tracker:
         return guides.points_mm[..., None, :] + offsets_mm * directions[..., None, :]
 
     def _strongest(self, images: EdgeImages, guides: Guides) -> tuple[Floats, Floats]:
-        """Offsets from the guide points and strengths, each (contours, guide points, candidates)."""
+        """Offsets from the guide points, and strengths: (contours, guides, candidates)."""
         read_px = self._reach_px + self.tuning.filter_length_px // 2
         offsets_px = np.arange(-read_px, read_px + 1.0)
         lines_mm = self._along(guides, offsets_px)

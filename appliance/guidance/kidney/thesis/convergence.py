@@ -7,6 +7,7 @@ from calibration.arrays import Floats
 KIDNEY_RADIUS_MM = 35.0
 """Turns an angle into the distance that a typical point of the surface moves."""
 TOLERANCE_MM = 0.02
+UNCONVERGED = "did not converge"
 
 
 def settled(change: Floats, *, tolerance_mm: float = TOLERANCE_MM) -> bool:
@@ -16,4 +17,4 @@ def settled(change: Floats, *, tolerance_mm: float = TOLERANCE_MM) -> bool:
 
 
 def unconverged(name: str, iterations: int) -> str:
-    return f"{name} did not converge in {iterations} iterations"
+    return f"{name} {UNCONVERGED} in {iterations} iterations"

@@ -79,7 +79,7 @@ def track(
 def _mix(
     means: Floats, covariances: Floats, probabilities: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Each model's start: both models' estimates, weighed by the chance of having come from them."""
+    """Each model's start: both models' estimates, weighed by the chance of coming from them."""
     joint = _TRANSITIONS * probabilities[:, None, :]
     predicted = joint.sum(axis=2)
     weights = joint / predicted[..., None]

@@ -18,13 +18,16 @@ INTERVALS = 30
 """Of expansion, and then of contraction."""
 PRESSURE = 0.01
 """Equation 4.8's v."""
+STRONG_EDGE, STRONG_QUANTILE = 10.0, 0.9
+"""Equation 4.7 has no unit. Scaled so, it falls near zero on strong edges whatever the gain."""
 
 
 def segment(prior: Surface, pictures: Pictures, strengths: Floats) -> Points:
     """Let the prior settle on the edges; return points of its new surface, if it still has one."""
     origin_mm, shape = grid_around(prior.points_mm, margin_mm=MARGIN_MM, spacing_mm=SPACING_MM)
     grid_mm = origin_mm + SPACING_MM * np.moveaxis(np.indices(shape)[::-1], 0, -1)
-    stopping = 1 / (1 + _between_slices(pictures, strengths, grid_mm))
+    scaled = strengths * (STRONG_EDGE / np.quantile(strengths[strengths > 0], STRONG_QUANTILE))
+    stopping = 1 / (1 + _between_slices(pictures, scaled, grid_mm))
     level = evolve(0.5 - filled(prior, origin_mm, shape, SPACING_MM), stopping)
     if level.min() >= 0:
         return np.empty((0, 3))
@@ -61,4 +64,6 @@ def _between_slices(pictures: Pictures, images: Floats, points_mm: Points) -> Fl
         np.ones(count - 1, bool),
         0.0,
     )
-    return np.nan_to_num(sample_stack(stack, images.swapaxes(1, 2).copy(), points_mm))
+    return np.nan_to_num(
+        sample_stack(stack, images.swapaxes(1, 2).astype(np.float32, order="C"), points_mm)
+    )

@@ -7,7 +7,7 @@ from scipy import fft, ndimage
 
 from calibration.arrays import Floats, Ints, Mask, Points
 from calibration.geometry import ScanGeometry, firing_phase, plane_indices, plane_position_mm
-from drivers.imaging.lookup import PlaneLookup
+from drivers.imaging.lookup import Lookup, plane_lookup
 from drivers.imaging.sweep import Sweep
 
 EVERY_NTH_SLICE = 4
@@ -29,7 +29,7 @@ class Pictures:
         self.origin_mm = self.grid_mm[0, 0]
 
     def grey(self, plane: int) -> Floats:
-        return self._lookup(self._slices[plane].echoes).astype(np.float32)
+        return self._lookup.read(self._slices[plane].echoes).astype(np.float32)
 
     def pixels_of(self, points_mm: Floats) -> Floats:
         """(x, v) on the last axis to fractional (row, column) on the first."""
@@ -50,7 +50,7 @@ class Pictures:
 
 
 @lru_cache(maxsize=1)
-def _raster(geometry: ScanGeometry) -> tuple[Floats, Mask, PlaneLookup]:
+def _raster(geometry: ScanGeometry) -> tuple[Floats, Mask, Lookup]:
     """Each pixel's (x, v), whether it is well inside the fan, and how to fill it."""
     last = np.array([geometry.lines - 1.0, geometry.samples - 1.0])
     x_mm, v_mm = plane_position_mm(geometry, np.arange(last[0] + 1), np.array([[0], [last[1]]]))
@@ -65,4 +65,4 @@ def _raster(geometry: ScanGeometry) -> tuple[Floats, Mask, PlaneLookup]:
     nearest = indices.clip(_ROUNDING, last[:, None, None] - _ROUNDING)
     side_px = 2 * round(BORDER_MM * PIXELS_PER_MM) + 1
     usable = ndimage.minimum_filter(np.all(nearest == indices, axis=0), side_px, mode="constant")
-    return grid_mm, usable, PlaneLookup(geometry, *plane_position_mm(geometry, *nearest))
+    return grid_mm, usable, plane_lookup(geometry, *plane_position_mm(geometry, *nearest))

@@ -1,52 +1,72 @@
 """The first pose, from clicks on the kidney's edge (Bartlett 2011, 4.1 and 6.2)."""
 
+from dataclasses import replace
+
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 from scipy.spatial.transform import Rotation
 
+from appliance.guidance.kidney.clicks import click_misfit
 from appliance.guidance.kidney.model import _own_frame
+from appliance.guidance.kidney.registration import Fit
 from appliance.guidance.kidney.thesis.ellipsoid import Ellipsoid, fit_ellipsoid
 from appliance.guidance.kidney.thesis.icp import fit_icp
 from calibration.arrays import Floats, Matrix, Points
 from calibration.errors import InputError
-from calibration.transforms import compose
+from calibration.transforms import apply, compose
 from drivers.imaging.plan import Plan, Surface
 from drivers.imaging.sampling import sample_echoes
 from drivers.imaging.sweep import Sweep
 
 MIN_CLICKS = 9
 """An ellipsoid has nine degrees of freedom."""
-MAX_CLICKS = 2000
+MAX_CLICKS = 1000
 SAME_CLICK_MM = 0.5
 FLAT_MM = 1.5
 """Clicks whose root-mean-square distance from a plane is less than this lie in it."""
 CLICK_SLACK_MM = 6.0
 """A click on the very border of the picture may fall this far outside it."""
 CLICK_SCATTER_MM = 3.0
-FREEDOM = np.array([0.2, 0.2, 0.2, 20.0, 20.0, 20.0])
+HOLD_DEVIATION_RAD = np.radians(20)
+"""How closely a probe on the flank follows the kidney's long axis and faces its side."""
+FREEDOM = np.repeat([HOLD_DEVIATION_RAD, 20.0], 3)
 """Radians and millimetres. A few clicks hardly fix the turn about the kidney's long axis."""
 _REMEDY = "click round the kidney's edge in three or more slices, well apart"
 
 
 def start_from_clicks(sweep: Sweep, plan: Plan, clicks_reference_mm: Points) -> Matrix:
     """Ct to Reference, for a probe on the flank with its marked end toward the head."""
-    _check_clicks(sweep, clicks_reference_mm)
-    ellipsoid = fit_ellipsoid(clicks_reference_mm)
+    clicks_mm = clicks_reference_mm
+    _check_clicks(sweep, clicks_mm)
+    ellipsoid = fit_ellipsoid(clicks_mm)
     if ellipsoid is None:
         raise InputError(f"the clicks do not outline an ellipsoid; {_REMEDY}")
     kidney_to_ct = _own_frame(plan)
     known_turn = sweep.transducer_to_reference[:3, :3] @ kidney_to_ct[:3, :3].T
-    turn = _match_axes(plan.kidney, ellipsoid, known_turn)
-    rough = compose(turn, ellipsoid.centre_mm - turn @ kidney_to_ct[:3, 3])
-    fit = fit_icp(
-        plan.kidney.transformed(rough),
-        clicks_reference_mm,
-        scatter_mm=CLICK_SCATTER_MM,
-        freedom=FREEDOM,
-    )
-    if fit.failure:
-        raise InputError(f"the clicks do not fit the kidney: {fit.failure}; {_REMEDY}")
-    return fit.ct_to_reference @ rough
+    # A few rough clicks can make a poor ellipsoid, so ICP also starts without its axes or centre.
+    fits = [
+        _pull_to_clicks(plan, compose(turn, centre_mm - turn @ kidney_to_ct[:3, 3]), clicks_mm)
+        for turn in (_match_axes(plan.kidney, ellipsoid, known_turn), known_turn)
+        for centre_mm in (ellipsoid.centre_mm, clicks_mm.mean(axis=0))
+    ]
+    poses = [fit.ct_to_reference for fit in fits if not fit.failure]
+    if not poses:
+        raise InputError(f"the clicks do not fit the kidney: {fits[0].failure}; {_REMEDY}")
+    return min(poses, key=lambda pose: _misfit(plan, pose, clicks_mm, known_turn))
+
+
+def _pull_to_clicks(plan: Plan, rough: Matrix, clicks_mm: Points) -> Fit:
+    kidney = plan.kidney.transformed(rough)
+    fit = fit_icp(kidney, clicks_mm, scatter_mm=CLICK_SCATTER_MM, freedom=FREEDOM)
+    return replace(fit, ct_to_reference=fit.ct_to_reference @ rough)
+
+
+def _misfit(plan: Plan, ct_to_reference: Matrix, clicks_mm: Points, known_turn: Floats) -> float:
+    """How unlikely a pose is, given the clicks and the way that the probe is held."""
+    clicks_ct_mm = apply(np.linalg.inv(ct_to_reference), clicks_mm)
+    gaps_mm = cdist(clicks_ct_mm, plan.kidney.points_mm).min(axis=1)
+    turn_rad = Rotation.from_matrix(ct_to_reference[:3, :3] @ known_turn.T).magnitude()
+    return float(click_misfit(gaps_mm) + (turn_rad / HOLD_DEVIATION_RAD) ** 2 / 2)
 
 
 def _match_axes(kidney: Surface, ellipsoid: Ellipsoid, known_turn: Floats) -> Floats:

@@ -1,0 +1,1 @@
+"""The runs, tables and plots of `sweepguide evaluate`."""
