@@ -15,7 +15,7 @@ import numpy as np
 from calibration.arrays import Points
 from drivers.igtl.codec import decode, encode, skipped
 from drivers.igtl.framing import BrokenStream, Fault, Packet
-from drivers.igtl.link import listen, packets, port_of
+from drivers.igtl.link import listen, packets, port_of, wait_for_event
 from drivers.igtl.messages import CommandMessage, PointsMessage
 from drivers.igtl.outbox import Display, Outbox, Picture
 
@@ -134,9 +134,7 @@ class _Console:
             if data := self._outbox.due(display, self.picture, now_s):
                 await self._write(data)
                 continue
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._outbox.next_due_s(display, now_s) - now_s):
-                    await self.changed.wait()
+            await wait_for_event(self.changed, self._outbox.next_due_s(display, now_s) - now_s)
 
     async def _write(self, data: bytes) -> None:
         start_s = time.monotonic()

@@ -81,6 +81,7 @@ class ConsoleSimulator:
             self.surfaces.pop(name, None)
             return
         self.surfaces[name] = surface
+        self._expect(self.guidance.get("state") in SHOWING_STATES, f"{name} came out of turn")
         self._expect(bool(np.isfinite(surface.points_mm).all()), f"{name} is not finite")
         if name == KIDNEY:
             self._expect(self.ct_to_reference is not None, f"{name} came without a pose")

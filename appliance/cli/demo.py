@@ -21,7 +21,7 @@ from calibration.errors import InputError
 from calibration.probe import BUILT_IN_PROBES
 from drivers.imaging.plan import registration_error_mm
 from simulators.cases import Case, random_case
-from simulators.console import ConsoleSimulator
+from simulators.console import SHOWING_STATES, ConsoleSimulator
 from simulators.scanner import ScannerSimulator, single_slices
 
 BREATHING_MM = 12.0
@@ -106,7 +106,9 @@ class _Demo:
                 if message.device_name == last_name and last_name in console.surfaces:
                     self._score(console)
                 now_s, state = time.monotonic(), console.guidance.get("state")
-                if state and (state != printed_state or now_s > printed_s + LINE_PERIOD_S):
+                complete = (last_name in console.surfaces) == (state in SHOWING_STATES)
+                due = state != printed_state or now_s > printed_s + LINE_PERIOD_S
+                if state and complete and due:
                     printed_s, printed_state = now_s, state
                     self._print(console, now_s - start_s)
         finally:

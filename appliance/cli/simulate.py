@@ -15,6 +15,7 @@ from calibration.probe import Probe
 from drivers.files.probe import read_probe
 from drivers.files.sweeps import read_slices
 from drivers.files.volume import read_volume, write_volume
+from drivers.igtl.framing import BrokenStream
 from drivers.igtl.link import cause_of
 from drivers.imaging.plan import Side
 from drivers.imaging.sweep import Slice
@@ -125,16 +126,16 @@ async def _watch(host: str, port: int, problems: list[str], *, as_json: bool) ->
         ) from error
     last_line = None
     try:
-        async for _ in simulator.messages():
+        async for message in simulator.messages():
             guidance, names = simulator.guidance, sorted(simulator.surfaces)
             line = f"{guidance.get('state')} [{', '.join(names)}] {guidance.get('reason')}"
-            if guidance and line != last_line:
+            if message.message_type == "STATUS" and line != last_line:
                 last_line = line
                 if as_json:
                     print_json({**guidance, "surfaces": names})
                 else:
                     print(line, flush=True)
-    except OSError as error:
+    except (ConnectionResetError, BrokenStream) as error:
         problems.append(f"the connection failed: {cause_of(error)}")
     finally:
         problems.extend(simulator.problems)

@@ -1,7 +1,7 @@
 """Scan-converts the newest sweep or 2-D frame for the consoles, off the event loop."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 import numpy as np
@@ -12,8 +12,8 @@ from drivers.igtl.outbox import Picture
 from drivers.imaging.conversion import convert_slice, convert_sweep
 from drivers.imaging.sweep import Slice, Sweep
 
-VOXELS_IN_DEPTH = 150
-"""1 mm at the usual depth. Tied to the depth, so that a volume is a few megabytes at any."""
+VOXELS_IN_DEPTH = 120
+"""About the spacing of the scanlines at a kidney, and a volume of a few megabytes at any depth."""
 
 
 class Pictures:
@@ -39,9 +39,11 @@ class Pictures:
         else:
             self._convert(Slice(echoes, geometry, 0.0, 0.0))
 
-    async def run(self) -> NoReturn:
+    async def run(self, give_way: Callable[[], Awaitable[None]]) -> NoReturn:
+        """`give_way` is awaited before each picture, since poses need the cores more."""
         while True:
             scanlines = await self._newest.get()
+            await give_way()
             try:
                 self._show(await asyncio.to_thread(self._convert, scanlines))
             except InputError as error:

@@ -64,7 +64,7 @@ class Service:
             await asyncio.to_thread(self._pictures.warm_up)
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._worker.run())
-                group.create_task(self._pictures.run())
+                group.create_task(self._pictures.run(self._worker.caught_up))
                 if self._plan:
                     await self._worker.open_case(self._plan)
                 logger.info("ready")
@@ -102,6 +102,8 @@ class Service:
             case Slice() if self._probe.motor:
                 self._worker.offer_slice(event)
             case Slice():
+                if self._plan:
+                    self.note("the probe has no motor, so it gives pictures but no registration")
                 self._pictures.offer(event)
             case (Sweep() as sweep) | WholeSweep(sweep):
                 self._worker.offer_sweep(sweep, whole=sweep is not event)

@@ -6,7 +6,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NoReturn
@@ -15,12 +14,14 @@ from appliance.guidance.guide import Guide, Search
 from appliance.guidance.report import Guidance, State
 from calibration.arrays import Points
 from calibration.errors import InputError
+from drivers.igtl.link import wait_for_event
 from drivers.imaging.plan import Plan
 from drivers.imaging.sweep import Slice, Sweep
 
 REPORT_PERIOD_S = 0.1
-MAX_WAITING_SLICES = 8
-"""A quarter of a second. Older ones are shed, to stay current; their sweep still has them."""
+CATCH_UP_LIMIT_S = 0.5
+MAX_WAITING_SLICES = 15
+"""Half a second. Older ones are shed, to stay current; their sweep still has them."""
 FAILED = "guidance failed and has started afresh; see the log"
 
 logger = logging.getLogger(__name__)
@@ -60,13 +61,13 @@ class GuidanceWorker:
         self._latest = Guidance(State.WAITING, "starting")
         self._loss: tuple[_Job, str] | None = None
         self._jobs: deque[_Job] = deque()
-        self._has_jobs = asyncio.Event()
+        self._has_jobs, self._idle = asyncio.Event(), asyncio.Event()
         self._searches: asyncio.Queue[tuple[Guide, Search]] = asyncio.Queue()
 
     def guidance(self, now_s: float) -> Guidance:
         """The latest report, hidden if it has expired or the guide has yet to hear of a loss."""
         latest = self._latest.at(now_s)
-        if self._loss and latest.ct_to_reference:
+        if self._loss and latest.state is not State.WAITING:
             return Guidance(State.LOST, self._loss[1], structures_ct=latest.structures_ct)
         return latest
 
@@ -96,6 +97,10 @@ class GuidanceWorker:
             raise InputError(f"the plan cannot be used: {refusal}")
         self._plan = plan
 
+    async def caught_up(self) -> None:
+        """Wait, but not for long, until nothing is waiting for the guide."""
+        await wait_for_event(self._idle, CATCH_UP_LIMIT_S)
+
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._do_jobs())
@@ -107,6 +112,7 @@ class GuidanceWorker:
             self._jobs.remove(alike[0])
         self._jobs.append(job)
         self._has_jobs.set()
+        self._idle.clear()
 
     async def _ask(self, work: Callable[[Guide, float], Any]) -> str | None:
         answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
@@ -116,9 +122,8 @@ class GuidanceWorker:
     async def _next_job(self) -> _Job:
         if not self._jobs:
             self._has_jobs.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(REPORT_PERIOD_S):
-                    await self._has_jobs.wait()
+            self._idle.set()
+            await wait_for_event(self._has_jobs, REPORT_PERIOD_S)
         return self._jobs.popleft() if self._jobs else _Job(_Kind.OTHER, lambda *_: None)
 
     async def _do_jobs(self) -> NoReturn:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 
 from calibration.errors import InputError
 from drivers.igtl.framing import Fault, Framer, Packet
@@ -33,6 +34,12 @@ async def listen(handler: Handler, address: str, port: int) -> asyncio.Server:
             f"cannot listen on {address} port {port}: {cause_of(error)}; "
             "stop the program that uses it, or choose another address or port"
         ) from error
+
+
+async def wait_for_event(event: asyncio.Event, limit_s: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(limit_s):
+            await event.wait()
 
 
 def port_of(server: asyncio.Server) -> int:

@@ -83,11 +83,12 @@ class Outbox:
         placement = None
         if pose:
             placement = _Placement(tuple(pose.matrix.ravel().tolist()), display.timestamp_s)
-        urgent = [
-            *self._transform(placement),
-            *self._surface_messages(display, placement, now_s),
-            *self._status(display, now_s),
-        ]
+        may_show = now_s >= self._surfaces_s + SURFACE_PERIOD_S
+        if placement and not self._placement and not may_show:
+            return b""  # A pose that comes straight back is announced with its surfaces.
+        emptied, shown = self._surface_messages(display, placement, now_s, may_show=may_show)
+        # In this order, no console ever holds a surface and a state that forbids it.
+        urgent = [*emptied, *self._transform(placement), *self._status(display, now_s), *shown]
         return b"".join(urgent) or self._ultrasound(picture, now_s)
 
     def next_due_s(self, display: Display, now_s: float) -> float:
@@ -106,11 +107,10 @@ class Outbox:
         return [encode(message, version=self.version)]
 
     def _surface_messages(
-        self, display: Display, placement: _Placement | None, now_s: float
-    ) -> list[bytes]:
+        self, display: Display, placement: _Placement | None, now_s: float, *, may_show: bool
+    ) -> tuple[list[bytes], list[bytes]]:
         # Names outlive their plan, so that a closed case is emptied too.
         self._names.update(dict.fromkeys(display.structures_ct))
-        may_show = now_s >= self._surfaces_s + SURFACE_PERIOD_S
         emptied, shown = [], []
         for name in self._names:
             surface = display.structures_ct.get(name)
@@ -124,7 +124,7 @@ class Outbox:
                 emptied.append(encode(SurfaceMessage(name), version=self.version))
         if shown:
             self._surfaces_s, self._surface_bytes = now_s, sum(map(len, shown))
-        return emptied + shown
+        return emptied, shown
 
     def _status(self, display: Display, now_s: float) -> list[bytes]:
         state, reason = words = display.summary["state"], display.summary["reason"]

@@ -105,6 +105,7 @@ async def test_surfaces_are_limited_to_ten_a_second_but_reach_the_last_pose(scri
         for step in range(30):
             script.move(step)
             await until(lambda n=step: len(console.received("TRANSFORM")) == n + 1)
+        await console.reaches("tracking")
         last_mm = apply(script.pose.matrix, STRUCTURES["Kidney"].points_mm)
         await until(lambda: np.allclose(console.surfaces["Kidney"].points_mm, last_mm, atol=1e-4))
         shown = [m for m in console.received("POLYDATA", "Kidney") if m.surface]
@@ -146,7 +147,7 @@ async def test_requests_are_answered(script, monkeypatch):
     monkeypatch.setattr("drivers.igtl.outbox.HEARTBEAT_PERIOD_S", 600)
     script.move()
     async with console_on(script.port) as console:
-        await until(lambda: console.received("STATUS"))
+        await console.reaches("tracking")
         console.write(wire.header("GET_POLYDATA", "Kidney") + wire.header("GET_STATUS"))
         await until(lambda: len(console.received("POLYDATA", "Kidney")) == 2)
         await until(lambda: len(console.received("STATUS")) == 2)

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import numpy as np
 import pytest
 
-from calibration.probe import BUILT_IN_PROBES
+from calibration.probe import BUILT_IN_PROBES, Probe
 from drivers.igtl.framing import Fault
 from drivers.igtl.intake import WholeSweep
 from drivers.imaging.sweep import Slice, Sweep
@@ -44,11 +44,11 @@ class Heard(list):
 
 
 @asynccontextmanager
-async def link(**options):
+async def link(probe=PROBE, **options):
     heard = Heard()
     async with (
         ScannerPort() as port,
-        running(Scanner(PROBE, heard.append, **options).run(LOOPBACK, port.port)),
+        running(Scanner(probe, heard.append, **options).run(LOOPBACK, port.port)),
     ):
         yield port, heard
 
@@ -107,6 +107,15 @@ async def test_the_scanners_sampling_frequency_overrides_the_profile():
     async with link() as (port, heard):
         await port.send(wire.image(ECHOES[0], metadata=metadata))
         assert (await heard.one(Slice)).geometry.sample_mm == pytest.approx(0.154)
+
+
+async def test_scan_converted_slices_are_scaled_by_their_pixels():
+    porta = Probe(motor=PROBE.motor, scan_converted={"pixel_mm": (0.1, 0.5)})
+    async with link(porta) as (port, heard):
+        await port.send(*slices())
+        geometry = (await heard.one(Sweep)).geometry
+    assert geometry.depth_mm == pytest.approx(128 * 0.5, abs=1)
+    assert geometry.lines * geometry.line_pitch == pytest.approx(480 * 0.1, abs=1)
 
 
 BAD_INPUT = {
