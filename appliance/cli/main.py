@@ -14,6 +14,7 @@ COMMANDS = {
     "register": "Register a CT plan to sweep files.",
     "evaluate": "Compare registration methods on cases with known answers.",
     "simulate": "Run a simulated device on a socket.",
+    "calibrate": "Calibrate a probe, a stylus, a phantom, a camera or the tracker's lag.",
 }
 """Each has a module of its name beside this one, holding a typer application called `app`."""
 
