@@ -40,7 +40,8 @@ def before_and_after(rows: Sequence[Row], name: str, label: str, *, scale: float
         axes.plot([0, limit], [0, limit], color="grey", linewidth=0.8)
         for trusted, (key, marker, colour) in _MARKS.items():
             chosen = [row["method"] == method and row["trusted"] == trusted for row in rows]
-            axes.scatter(*pairs[chosen].T, s=18, marker=marker, color=colour, label=key)
+            before, after = pairs[chosen].T
+            axes.scatter(before, after, s=18, marker=marker, color=colour, label=key)
         axes.set(title=method, xlim=(0, limit), ylim=(0, limit), aspect="equal")
     panels[0].legend(loc="upper left")
     figure.supxlabel(f"{label} before")

@@ -18,17 +18,17 @@ Row: TypeAlias = dict[str, Any]
 
 CSV_VERSION = 1
 THESIS_RATIOS = {
-    "radial-icp": (0.90, 0.19),
-    "radial-ukf": (0.94, 0.18),
-    "radial-canny-icp": (0.85, 0.13),
-    "radial-phase-icp": (0.81, 0.15),
-    "prior-icp": (0.80, 0.15),
-    "prior-canny-icp": (0.84, 0.14),
-    "prior-phase-icp": (0.80, 0.13),
-    "cma-points": (0.89, 0.10),
-    "cma-canny": (1.31, 0.45),
-    "cma-phase": (1.20, 0.46),
-    "levelset-cpd": (0.98, 0.07),
+    "radial-icp": "0.90 ± 0.19",
+    "radial-ukf": "0.94 ± 0.18",
+    "radial-canny-icp": "0.85 ± 0.13",
+    "radial-phase-icp": "0.81 ± 0.15",
+    "prior-icp": "0.80 ± 0.15",
+    "prior-canny-icp": "0.84 ± 0.14",
+    "prior-phase-icp": "0.80 ± 0.13",
+    "cma-points": "0.89 ± 0.10",
+    "cma-canny": "1.31 ± 0.45",
+    "cma-phase": "1.20 ± 0.46",
+    "levelset-cpd": "0.98 ± 0.07",
 }
 """Mean and deviation on patients: Bartlett 2011, tables 5.1 and 5.2 and section 5.4."""
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -81,7 +81,7 @@ def method_table(summaries: Sequence[Row]) -> str:
                 "Start %": _number(row["mean_start_volume_error"], ".0%"),
                 "End %": _number(row["mean_volume_error"], ".1%"),
                 "Ratio": _plus_minus(row["mean_ratio"], row["sd_ratio"], ".2f"),
-                "Thesis": _plus_minus(*THESIS_RATIOS.get(row["method"], (None, None)), ".2f"),
+                "Thesis": THESIS_RATIOS.get(row["method"], "-"),
                 "Centroid mm": _number(row["mean_centroid_mm"], ".1f"),
                 "Axis deg": _number(row["mean_axis_deg"], ".1f"),
                 "Surface mm": _number(row["mean_surface_mm"], ".1f"),

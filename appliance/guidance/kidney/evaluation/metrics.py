@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from appliance.guidance.kidney.thesis.ellipsoid import principal_axes
 from calibration.arrays import Floats, Points
 from drivers.imaging.cutting import filled, grid_around
 from drivers.imaging.meshes import centre_mm
@@ -60,9 +61,7 @@ def displacements_mm(shown: Surface, true: Surface) -> Floats:
 
 
 def _centroid_and_axis(surface: Surface) -> tuple[Points, Points]:
-    points_mm, areas_mm2 = surface.points_mm, surface.point_areas_mm2
-    axes = np.linalg.eigh(np.cov(points_mm.T, aweights=areas_mm2))[1]
-    return centre_mm(surface), axes[:, -1]
+    return centre_mm(surface), principal_axes(surface)[:, -1]
 
 
 def _points(structures: Mapping[str, Surface]) -> dict[str, Points]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from cmaes import CMA
+from cmaes import CMA  # type: ignore[import-untyped]
 from scipy import ndimage
 
 from appliance.guidance.kidney.registration import Fit

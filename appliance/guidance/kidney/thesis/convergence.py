@@ -6,7 +6,8 @@ from calibration.arrays import Floats
 
 KIDNEY_RADIUS_MM = 35.0
 """Turns an angle into the distance that a typical point of the surface moves."""
-TOLERANCE_MM = 0.02
+TOLERANCE_MM = 0.05
+"""A seventh of a pixel."""
 UNCONVERGED = "did not converge"
 
 

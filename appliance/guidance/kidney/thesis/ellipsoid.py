@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from calibration.arrays import Floats, Points
+from drivers.imaging.plan import Surface
 
 _CONSTRAINT = block_diag(1 - 2 * np.eye(3), -4 * np.eye(3))
 """4J - I^2 over the quadratic terms. Only an ellipsoid makes it positive."""
@@ -44,3 +45,8 @@ def fit_ellipsoid(points_mm: Points) -> Ellipsoid | None:
     if level <= 0:
         return None
     return Ellipsoid(middle_mm + scale_mm * centre, scale_mm * np.sqrt(level / curvatures), axes.T)
+
+
+def principal_axes(surface: Surface) -> Floats:
+    """One a column, longest last."""
+    return np.linalg.eigh(np.cov(surface.points_mm.T, aweights=surface.point_areas_mm2))[1]

@@ -55,7 +55,7 @@ def track(
     push = np.array([step_rad**2 / 2, step_rad])
     process_noise = np.multiply.outer(tuning.process_noise, np.outer(push, push))
     measurement_noise = np.array(tuning.measurement_noise_px2)
-    means = np.zeros((len(start_px), 2, 2))
+    means: Floats = np.zeros((len(start_px), 2, 2))
     means[..., 0] = start_px[:, None]
     covariances = np.tile(np.diag(START_VARIANCES), (len(start_px), 2, 1, 1))
     probabilities = np.full((len(start_px), 2), 0.5)

@@ -6,11 +6,11 @@ import numpy as np
 
 from calibration.arrays import Floats, Ints, Matrix, Points
 from calibration.compiled import inlined, kernel
-from calibration.transforms import apply, rigid_motion
+from calibration.transforms import rigid_motion
 from drivers.imaging.plan import Surface
 
-SEED_POINTS = 400
-"""A first match is the nearest of this many surface points: some 8 mm apart on a kidney."""
+SEED_POINTS = 256
+"""A first match is the nearest of this many surface points: some 9 mm apart on a kidney."""
 
 
 @kernel
@@ -19,8 +19,8 @@ def _neighbours(triangles: Ints, count: int) -> tuple[Ints, Ints]:
     starts = np.zeros(count + 1, np.uint32)
     for point in triangles.ravel():
         starts[point] += 1
-    for point in range(count):
-        starts[point + 1] += starts[point]
+    for n in range(count):
+        starts[n + 1] += starts[n]
     listed = np.empty(triangles.size, np.uint32)
     for n in range(len(triangles)):
         for corner in range(3):
@@ -38,17 +38,25 @@ def _squared_distance(points: Points, n: int, x: float, y: float, z: float) -> f
 
 @kernel
 def _match(
-    points: Points, surface: Points, normals: Points, starts: Ints, listed: Ints, matches: Ints
+    points: Points,
+    move: Matrix,
+    centre: Points,
+    mesh: tuple[Points, Points, Ints, Ints],
+    matches: Ints,
 ) -> Floats:
-    """Walk each match along the mesh while it gets nearer. Rows: moment, normal, distance."""
-    rows = np.empty((len(points), 7))
+    """Walk each match along the mesh while it gets nearer. Rows: moments, normals, height."""
+    surface, normals, starts, listed = mesh
+    rows = np.empty((7, len(points)))
     for n in range(len(points)):
-        x, y, z = points[n, 0], points[n, 1], points[n, 2]
+        a, b, c = points[n, 0], points[n, 1], points[n, 2]
+        x = move[0, 0] * a + move[0, 1] * b + move[0, 2] * c + move[0, 3]
+        y = move[1, 0] * a + move[1, 1] * b + move[1, 2] * c + move[1, 3]
+        z = move[2, 0] * a + move[2, 1] * b + move[2, 2] * c + move[2, 3]
         best = matches[n]
         least = _squared_distance(surface, best, x, y, z)
         while True:
             here = best
-            for slot in range(starts[here], starts[here + 1]):
+            for slot in range(np.uint64(starts[here]), np.uint64(starts[here + 1])):
                 squared = _squared_distance(surface, listed[slot], x, y, z)
                 if squared < least:
                     best, least = listed[slot], squared
@@ -56,11 +64,12 @@ def _match(
                 break
         matches[n] = best
         a, b, c = normals[best, 0], normals[best, 1], normals[best, 2]
-        rows[n, 0], rows[n, 1], rows[n, 2] = y * c - z * b, z * a - x * c, x * b - y * a
-        rows[n, 3], rows[n, 4], rows[n, 5] = a, b, c
-        rows[n, 6] = (
+        rows[3, n], rows[4, n], rows[5, n] = a, b, c
+        rows[6, n] = (
             a * (x - surface[best, 0]) + b * (y - surface[best, 1]) + c * (z - surface[best, 2])
         )
+        x, y, z = x - centre[0], y - centre[1], z - centre[2]
+        rows[0, n], rows[1, n], rows[2, n] = y * c - z * b, z * a - x * c, x * b - y * a
     return rows
 
 
@@ -72,23 +81,25 @@ class Matcher:
     """
 
     def __init__(self, surface: Surface, points_mm: Points) -> None:
-        self._centre_mm = surface.points_mm.mean(axis=0)
-        self._points_mm = points_mm - self._centre_mm
-        vertices_mm = np.ascontiguousarray(surface.points_mm - self._centre_mm)
+        vertices_mm = np.ascontiguousarray(surface.points_mm)
         triangles = np.ascontiguousarray(surface.triangles, dtype=np.uint32)
         self._mesh = (vertices_mm, surface.normals, *_neighbours(triangles, len(vertices_mm)))
-        self._matches = _nearest_seeds(vertices_mm, self._points_mm)
+        self._points_mm = np.ascontiguousarray(points_mm)
+        stride = max(len(vertices_mm) // SEED_POINTS, 1)
+        self._centre_mm = vertices_mm[::stride].mean(axis=0)
+        self._matches = stride * _nearest(vertices_mm[::stride].copy(), self._points_mm)
 
     def subset(self, chosen: slice) -> "Matcher":
         part = copy(self)
-        part._points_mm, part._matches = self._points_mm[chosen], self._matches[chosen].copy()
+        part._points_mm = self._points_mm[chosen].copy()
+        part._matches = self._matches[chosen].copy()
         return part
 
     def linearise(self, motion: Floats) -> tuple[Floats, Floats]:
         """Each moved point's height above its match's tangent plane, and that height's slopes."""
-        moved_mm = apply(motion_matrix(motion, np.zeros(3)), self._points_mm)
-        rows = _match(moved_mm, *self._mesh, self._matches)
-        return rows[:, 6], rows[:, :6]
+        move = motion_matrix(motion, self._centre_mm)
+        rows = _match(self._points_mm, move, self._centre_mm, self._mesh, self._matches)
+        return rows[6], rows[:6].T
 
     def distances_mm(self, motion: Floats) -> Floats:
         """Signed: positive outside."""
@@ -103,9 +114,15 @@ def motion_matrix(motion: Floats, centre_mm: Points) -> Matrix:
     return rigid_motion(motion[:3], motion[3:], centre_mm=centre_mm)
 
 
-def _nearest_seeds(vertices_mm: Points, points_mm: Points) -> Ints:
-    stride = max(len(vertices_mm) // SEED_POINTS, 1)
-    seeds = vertices_mm[::stride]
-    seeds = np.column_stack([seeds, -0.5 * np.sum(seeds**2, axis=1)]).astype(np.float32)
-    points = np.column_stack([points_mm, np.ones(len(points_mm))]).astype(np.float32)
-    return (np.argmax(points @ seeds.T, axis=1) * stride).astype(np.uint32)
+@kernel
+def _nearest(seeds_mm: Points, points_mm: Points) -> Ints:
+    """By brute force, points innermost so that eight are compared at once."""
+    x, y, z = [points_mm[:, axis].astype(np.float32) for axis in range(3)]
+    least, nearest = np.full(len(x), np.inf, np.float32), np.zeros(len(x), np.uint32)
+    for seed in range(len(seeds_mm)):
+        a, b, c = seeds_mm[seed].astype(np.float32)
+        for n in range(len(x)):
+            squared = (x[n] - a) * (x[n] - a) + (y[n] - b) * (y[n] - b) + (z[n] - c) * (z[n] - c)
+            nearest[n] = np.uint32(seed) if squared < least[n] else nearest[n]
+            least[n] = squared if squared < least[n] else least[n]
+    return nearest

@@ -33,7 +33,8 @@ class Pictures:
 
     def pixels_of(self, points_mm: Floats) -> Floats:
         """(x, v) on the last axis to fractional (row, column) on the first."""
-        return np.moveaxis((points_mm - self.origin_mm) * PIXELS_PER_MM, -1, 0)[::-1]
+        pixels: Floats = (points_mm - self.origin_mm) * PIXELS_PER_MM
+        return np.moveaxis(pixels, -1, 0)[::-1]
 
     def usable_at(self, points_mm: Floats) -> Mask:
         return ndimage.map_coordinates(self.usable, self.pixels_of(points_mm), order=0)

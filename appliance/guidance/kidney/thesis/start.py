@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from appliance.guidance.kidney.clicks import click_misfit
 from appliance.guidance.kidney.model import _own_frame
 from appliance.guidance.kidney.registration import Fit
-from appliance.guidance.kidney.thesis.ellipsoid import Ellipsoid, fit_ellipsoid
+from appliance.guidance.kidney.thesis.ellipsoid import Ellipsoid, fit_ellipsoid, principal_axes
 from appliance.guidance.kidney.thesis.icp import fit_icp
 from calibration.arrays import Floats, Matrix, Points
 from calibration.errors import InputError
@@ -71,7 +71,7 @@ def _misfit(plan: Plan, ct_to_reference: Matrix, clicks_mm: Points, known_turn: 
 
 def _match_axes(kidney: Surface, ellipsoid: Ellipsoid, known_turn: Floats) -> Floats:
     """Of the turns that lay the kidney's axes on the ellipsoid's, the nearest to the known one."""
-    axes = np.linalg.eigh(np.cov(kidney.points_mm.T, aweights=kidney.point_areas_mm2))[1]
+    axes = principal_axes(kidney)
     pairings = Rotation.create_group("O").as_matrix()
     pairings *= np.sign(np.linalg.det(axes) * np.linalg.det(ellipsoid.axes))
     turns = ellipsoid.axes.T @ pairings @ axes.T

@@ -6,7 +6,7 @@ from scipy import ndimage
 from appliance.guidance.kidney.thesis.edges import SIGMA_PX, EdgeImages
 from appliance.guidance.kidney.thesis.guides import Guides
 from appliance.guidance.kidney.thesis.pictures import PIXELS_PER_MM, Pictures
-from calibration.arrays import Floats, Mask, Points
+from calibration.arrays import Floats, Ints, Mask, Points
 from calibration.transforms import apply
 
 WEAK_EDGE = 0.1
@@ -42,7 +42,7 @@ def edge_strengths(
     return strengths
 
 
-def _band(pictures: Pictures, points_mm: Floats, reach_mm: float) -> tuple[Mask, Floats]:
+def _band(pictures: Pictures, points_mm: Floats, reach_mm: float) -> tuple[Mask, Ints]:
     """The usable pixels near guide points, and for each of them the nearest guide point."""
     numbers = np.full(pictures.usable.shape, -1)
     seen = np.flatnonzero(pictures.usable_at(points_mm))
@@ -52,10 +52,10 @@ def _band(pictures: Pictures, points_mm: Floats, reach_mm: float) -> tuple[Mask,
     return band, numbers[rows[band], columns[band]]
 
 
-def _with_gaps_filled(values: Floats, offsets_mm: Floats, nearest: Floats) -> Floats:
+def _with_gaps_filled(values: Floats, offsets_mm: Floats, nearest: Ints) -> Floats:
     """Where a guide point has no edge, draw a weak one between its neighbours' strongest."""
     edged = np.unique(nearest[values > 0])
-    strongest = np.ravel(ndimage.maximum_position(values, nearest, edged))
+    strongest = np.array(ndimage.maximum_position(values, nearest, edged))[:, 0]
     path_mm = np.interp(nearest, edged, offsets_mm[strongest], period=nearest.max() + 1)
     gaps = ~np.isin(nearest, edged) & (np.abs(offsets_mm - path_mm) * PIXELS_PER_MM <= 0.5)
     return np.where(gaps, WEAK_EDGE * np.median(values[strongest]), values)

@@ -43,7 +43,7 @@ def fit_ukf(surface: Surface, points_mm: Points, *, max_passes: int = MAX_PASSES
     count = -(-len(points_mm) // BATCH_POINTS)
     # Interleaved, so that every batch surrounds the kidney.
     batches = [matcher.subset(slice(first, None, count)) for first in range(count)]
-    motion = np.zeros(6)
+    motion: Floats = np.zeros(6)
     for _ in range(max_passes):
         before, covariance = motion, np.diag(PASS_DEVIATIONS**2)
         for batch in batches:

@@ -1,0 +1,17 @@
+import json
+
+import pytest
+
+
+@pytest.mark.parametrize(("method", "most"), [("prior-phase-icp", 0.60), ("auto", 0.08)])
+def test_volume_error_falls_on_clear_and_typical_kidneys(
+    sweepguide, shared_data, tmp_path, method, most
+):
+    cases = [
+        *shared_data.glob("sweeps/kidney-clear-*"),
+        *shared_data.glob("sweeps/kidney-typical-*"),
+    ]
+    result = sweepguide("evaluate", *cases, "--method", method, "--out", tmp_path, "--json")
+    summary = json.loads(result.stdout.splitlines()[-1])
+    assert (summary["runs"], summary["failed"], summary["wrongly_trusted"]) == (8, 0, 0)
+    assert summary["mean_ratio"] <= most
