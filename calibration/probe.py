@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from calibration.errors import InputError
 from calibration.geometry import ScanGeometry
@@ -11,6 +11,7 @@ from calibration.geometry import ScanGeometry
 MAX_DEPTH_MM = 400.0
 MAX_WIDTH_MM = 400.0
 MAX_FAN_DEG = 220.0
+MIN_FREQUENCY_HZ, MAX_FREQUENCY_HZ = 1e5, 1e9
 
 
 class Table(BaseModel):
@@ -45,10 +46,19 @@ def _exactly_one(table: Table, first: str, second: str) -> None:
         raise ValueError(f"give either {first} or {second}")
 
 
+def _in_millimetres(radius_mm: float) -> float:
+    if 0 < radius_mm < 0.1:
+        raise ValueError("this looks like metres, not millimetres")
+    return radius_mm
+
+
+Radius: TypeAlias = Annotated[float, Field(ge=0, le=200), AfterValidator(_in_millimetres)]
+
+
 class ConvexArray(Table):
     kind: Literal["convex"] = "convex"
-    radius_mm: float = Field(ge=0, le=200)
-    line_pitch_deg: float | None = Field(default=None, gt=0, le=5)
+    radius_mm: Radius
+    line_pitch_deg: float | None = Field(default=None, ge=0.03, le=5)
     span_deg: tuple[float, float] | None = None
     """The first line's angle and the last's, however many lie between: Plus's way."""
 
@@ -69,7 +79,7 @@ class ConvexArray(Table):
 
 class LinearArray(Table):
     kind: Literal["linear"] = "linear"
-    line_pitch_mm: float | None = Field(default=None, gt=0, le=5)
+    line_pitch_mm: float | None = Field(default=None, ge=0.005, le=5)
     width_mm: float | None = Field(default=None, gt=0, le=MAX_WIDTH_MM)
     """Shared among however many lines there are, the first at its edge: Plus's way."""
 
@@ -85,7 +95,7 @@ class LinearArray(Table):
 
 
 class Sampling(Table):
-    frequency_hz: float | None = Field(default=None, ge=1e5, le=1e9)
+    frequency_hz: float | None = Field(default=None, ge=MIN_FREQUENCY_HZ, le=MAX_FREQUENCY_HZ)
     sound_speed_m_s: float = Field(default=1540, ge=1000, le=2000)
     depth_mm: float | None = Field(default=None, gt=0, le=MAX_DEPTH_MM)
     """The length of a line, however many samples it has: Plus's way."""
@@ -103,7 +113,7 @@ class Sampling(Table):
 
 
 class Motor(Table):
-    radius_mm: float = Field(ge=0, le=200)
+    radius_mm: Radius
     step_deg: float = Field(gt=0, le=10)
     frames: int = Field(ge=2, le=1024)
     continuous: bool
@@ -178,7 +188,7 @@ class Probe(Table):
             raise InputError("the probe's profile has no [sampling], so it cannot place scanlines")
         if min(lines, samples) < 2:
             raise InputError(f"{lines} lines of {samples} samples are too few; check the scanner")
-        if frequency_hz is not None and not 0 < frequency_hz < math.inf:
+        if frequency_hz is not None and not MIN_FREQUENCY_HZ <= frequency_hz <= MAX_FREQUENCY_HZ:
             raise InputError(f"the sampling frequency is {frequency_hz:g} Hz; check the scanner")
         return self.geometry_at(lines, samples, self.sampling.sample_mm(samples, frequency_hz))
 

@@ -1,6 +1,5 @@
 """Opens users' files, so that every failure is one message that names the file."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,16 +55,3 @@ def replacing(path: Path) -> Iterator[Path]:
         # Some formats write their pixels to a second file.
         for written in Path(folder).iterdir():
             written.replace(path.parent / written.name)
-
-
-@contextmanager
-def muted_libraries() -> Iterator[None]:
-    """ITK's and VTK's parsers print from C++, besides raising the error that we report."""
-    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-        stderr = os.dup(2)
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)

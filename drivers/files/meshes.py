@@ -1,24 +1,29 @@
 """Closed meshes in STL, PLY, OBJ, VTK and VTP files."""
 
+import io
 import re
-import warnings
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyvista
+from numpy.typing import NDArray
+from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
 
 from calibration.errors import InputError
 from calibration.transforms import LPS_TO_RAS, apply, compose
-from drivers.files.access import muted_libraries, require_file
+from drivers.files.access import require_file
+from drivers.files.surfaces import poly_data
 from drivers.imaging.meshes import edges, is_closed
 from drivers.imaging.plan import Surface
 from drivers.imaging.structures import Structure
 from drivers.imaging.volume import Volume
 
 MAX_MESH_BYTES = 500_000_000
+MAX_READING_S = 60
 MAX_SENT_TRIANGLES = 20_000
 """A finer mesh is rebuilt, as consoles are sent it ten times a second."""
 VOXEL_MM = 0.6
@@ -31,14 +36,12 @@ def read_meshes(path: Path) -> list[Structure]:
     """One structure named after the file, or one for each group of an OBJ file."""
     require_file(path, max_bytes=MAX_MESH_BYTES)
     mesh = _read(path)
-    mark = str(mesh.field_data["SPACE"][0]) if "SPACE" in mesh.field_data else ""
     with path.open("rb") as stream:
         # As in 3D Slicer, a mesh is in LPS unless it is marked otherwise.
-        is_ras = "RAS" in mark or b"SPACE=RAS" in stream.read(_HEADER_BYTES)
-    points_mm = np.array(mesh.points, dtype=float)
+        is_ras = "RAS" in str(mesh["space"]) or b"SPACE=RAS" in stream.read(_HEADER_BYTES)
+    points_mm = mesh["points"].astype(float)
     points_mm = points_mm if is_ras else apply(LPS_TO_RAS, points_mm)
-    triangles = np.array(mesh.regular_faces)
-    groups = np.array(mesh.cell_data.get("GroupIds", [0]), dtype=int)
+    triangles, groups = mesh["triangles"], mesh["groups"].astype(int)
     names = _GROUP.findall(path.read_bytes()) if path.suffix.lower() == ".obj" else []
     if len(set(names)) > 1 and len(names) == groups.max() + 1:
         of_triangles = np.array(names)[groups]
@@ -50,26 +53,16 @@ def read_meshes(path: Path) -> list[Structure]:
     return [_structure(path.stem, Surface(points_mm, triangles))]
 
 
-def poly_data(surface: Surface) -> pyvista.PolyData:
-    points_mm: Any = surface.points_mm
-    triangles: Any = surface.triangles
-    mesh: pyvista.PolyData = pyvista.PolyData.from_regular_faces(points_mm, triangles)
-    return mesh
-
-
-def _read(path: Path) -> pyvista.PolyData:
+def _read(path: Path) -> dict[str, NDArray[Any]]:
+    command = [sys.executable, "-P", Path(__file__).with_name("mesh_reader.py"), path.absolute()]
     damaged = InputError("it is cut short, damaged or holds no triangles; export it again")
     try:
-        with muted_libraries(), warnings.catch_warnings(action="ignore"):
-            data = pyvista.read(path)
-            if not isinstance(data, pyvista.PolyData):
-                raise damaged
-            mesh: pyvista.PolyData = data.triangulate() if data.n_cells else data
-    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        done = subprocess.run(command, capture_output=True, check=True, timeout=MAX_READING_S)
+    except subprocess.SubprocessError as error:
         raise damaged from error
-    if mesh.n_faces == 0 or not np.isfinite(mesh.points).all():
-        raise damaged
-    if not 0 <= mesh.regular_faces.min() <= mesh.regular_faces.max() < mesh.n_points:
+    mesh = dict(np.load(io.BytesIO(done.stdout)))
+    points, triangles = mesh["points"], mesh["triangles"]
+    if not (np.isfinite(points).all() and 0 <= triangles.min() <= triangles.max() < len(points)):
         raise damaged
     return mesh
 
@@ -111,5 +104,5 @@ def _filled(surface: Surface) -> Volume:
     image = vtkImageStencilToImage()
     image.SetInputConnection(stencil.GetOutputPort())
     image.Update()
-    voxels = pyvista.convert_array(image.GetOutput().GetPointData().GetScalars()) != 0
+    voxels = vtk_to_numpy(image.GetOutput().GetPointData().GetScalars()) != 0
     return Volume(voxels.reshape(last[::-1] + 1), compose(np.eye(3) * voxel_mm, origin_mm))

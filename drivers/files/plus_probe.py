@@ -9,6 +9,7 @@ import numpy as np
 from calibration.errors import InputError
 from calibration.probe import Probe
 from drivers.files.access import MAX_TEXT_BYTES, require_file
+from drivers.files.sequence import Frame
 
 
 def read_device_set(path: Path) -> Element:
@@ -37,8 +38,11 @@ def probe_from_plus(path: Path) -> Probe:
     conversions = root.findall(".//ScanConversion")
     if any(other.attrib != conversions[0].attrib for other in conversions):
         raise InputError("its ScanConversion elements differ; keep only this probe's")
-    calibration = root.find("CoordinateDefinitions/Transform[@From='Image'][@To='Probe']")
-    matrix = None if calibration is None else np.reshape(numbers(calibration, "Matrix", 16), (4, 4))
+    definitions = {
+        f"{one.get('From')}To{one.get('To')}Transform": one.get("Matrix", "")
+        for one in root.findall("CoordinateDefinitions/Transform")
+    }
+    matrix = Frame(np.empty(0), definitions).transform("Image", "Probe")
     if conversions:
         profile = _scanline_profile(conversions[0]) | {"image": _image(root)}
     elif matrix is not None:

@@ -60,7 +60,7 @@ def _unheaded_points(rows: list[Row]) -> Points:
 def _rows(text: str) -> list[Row]:
     """Numbered rows, without blank ones and comments."""
     lines = [
-        (number, line.strip(" "))
+        (number, line.strip(" ").replace("\N{MINUS SIGN}", "-"))
         for number, line in enumerate(text.splitlines(), start=1)
         if line.strip(' \t,;|"') and not line.lstrip(' "').startswith("#")
     ]
@@ -90,7 +90,7 @@ def _points(rows: list[Row], columns: list[int], width: int | None = None) -> Po
             raise InputError(
                 f"line {line} has more than {width} cells; with decimal commas, use semicolons"
             )
-        values = [cells[n].replace("\N{MINUS SIGN}", "-") for n in columns if n < len(cells)]
+        values = [cells[n] for n in columns if n < len(cells)]
         if len(values) < 3 or not all(map(_NUMBER.fullmatch, values)):
             raise InputError(f"line {line} has {values!s:.60} for x, y and z; give three numbers")
         points.append([float(value.replace(",", ".")) for value in values])

@@ -18,6 +18,7 @@ from drivers.files.sequence_header import METAIMAGE_TYPES, Header, read_header
 
 MAX_PIXEL_BYTES = 2_000_000_000
 MAX_FRAMES = 200_000
+MAX_CHAIN = 8
 _FRAME_FIELD = re.compile(r"Seq_Frame(\d{1,9})_(.+)")
 _TRANSFORM_FIELD = re.compile(r"(.+?)To([A-Z].*)Transform")
 _ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
@@ -47,7 +48,7 @@ class Frame:
             and self.fields.get(f"{name}Status", "OK").upper() == "OK"
         ]
         reached: dict[str, Matrix] = {from_frame: np.eye(4)}
-        for link in links * len(links):
+        for link in links * min(len(links), MAX_CHAIN):
             name, source, target = link[0], link[1], link[2]
             if to_frame in reached or (source in reached) == (target in reached):
                 continue
@@ -65,7 +66,7 @@ class Frame:
             return np.array(self.fields[name].split(), dtype=float).reshape(count)
         except ValueError as error:
             raise InputError(
-                f"a frame has {name} = {self.fields[name][:60]!r}; "
+                f"{name} is {self.fields[name][:60]!r}; "
                 f"it needs {count} number(s), with decimal points"
             ) from error
 
@@ -130,7 +131,7 @@ def _inflate(data: bytes, size: int) -> bytes:
     except zlib.error as error:
         raise InputError("its compressed pixels are damaged; copy it again") from error
     if len(pixels) > size:
-        raise InputError("it holds more pixels than its header says; save it again")
+        raise InputError("it is damaged, with more pixels than its header says; copy it again")
     return pixels
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,16 @@ from drivers.imaging.plan import Surface
 _NOT_IN_FILE_NAMES = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^\.')
 
 
+def poly_data(surface: Surface) -> Any:
+    import pyvista  # VTK is slow to load, and most commands never need it.
+
+    points_mm: Any = surface.points_mm
+    triangles: Any = surface.triangles
+    return pyvista.PolyData.from_regular_faces(points_mm, triangles)
+
+
 def write_surfaces(folder: Path, surfaces: Mapping[str, Surface]) -> None:
     """Write each as NAME.vtp, in RAS and marked so: Slicer takes an unmarked mesh for LPS."""
-    from drivers.files.meshes import poly_data  # VTK is slow to load, and rarely needed.
-
     folder = Path(folder)
     with naming(folder):
         folder.mkdir(parents=True, exist_ok=True)

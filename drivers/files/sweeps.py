@@ -10,7 +10,7 @@ import numpy as np
 
 from calibration.arrays import Matrix
 from calibration.errors import InputError
-from calibration.probe import Image, Probe
+from calibration.probe import Image, Probe, ScanConverted
 from drivers.files.access import naming
 from drivers.files.sequence import Frame, Sequence, read_sequence, write_sequence
 from drivers.files.ultrasonix import read_vol
@@ -70,6 +70,8 @@ def _slice(frame: Frame, index: int, probe: Probe) -> Slice:
     volume_index = frame.number("VolumeIndex") or 0
     if not math.isfinite(time_s + volume_index):
         raise InputError(f"frame {index} has no finite Timestamp or VolumeIndex; record it again")
+    if probe.scan_converted:
+        _require_same_pixels(frame, probe.scan_converted)
     return slice_from_frame(
         frame.pixels,
         probe,
@@ -79,6 +81,23 @@ def _slice(frame: Frame, index: int, probe: Probe) -> Slice:
         volume_index=int(volume_index),
         frequency_hz=frame.number("SamplingFrequencyHz"),
     )
+
+
+def _require_same_pixels(frame: Frame, raster: ScanConverted) -> None:
+    """Plus's Porta source records its pixels' size and origin, which change with the depth."""
+    recorded = frame.transform("Image", "Transducer")
+    if recorded is None or "MotorAngleDeg" not in frame.fields:
+        return
+    pixel_mm = np.linalg.norm(recorded[:3, :2], axis=0)
+    face = -recorded[:2, 3] / pixel_mm
+    stated_face = raster.face(frame.pixels.shape[1])
+    if not np.allclose(pixel_mm, raster.pixel_mm, rtol=0.002) or np.any(
+        abs(face - stated_face) > 1
+    ):
+        raise InputError(
+            f"it was recorded with pixel_mm = {pixel_mm.round(5).tolist()} and face_pixel = "
+            f"{face.round(1).tolist()}; put these in the profile's [scan_converted]"
+        )
 
 
 def _posed(slices: list[Slice], frames: list[Frame], probe: Probe) -> list[Slice]:

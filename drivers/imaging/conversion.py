@@ -1,6 +1,7 @@
 """Scan conversion: scanlines to pictures and volumes, placed in Reference."""
 
 from functools import lru_cache
+from itertools import groupby
 from typing import TypeAlias
 
 import numpy as np
@@ -22,7 +23,7 @@ SPACINGS_MM = 0.001, 20.0
 MAX_PICTURE_SIDE = 4096
 DEFAULT_PICTURE_SIDE = 1024
 MAX_LOOKUP_VOXELS = 8_000_000
-"""A lookup takes eight bytes a voxel; this holds a kidney sweep at 1 mm."""
+"""Larger grids are done in slabs. This holds a kidney sweep at 1 mm, in a lookup of 25 MB."""
 _MAX_REACH = 127
 
 Shape: TypeAlias = tuple[int, int, int]
@@ -40,10 +41,11 @@ def convert_slices(slices: list[Slice], probe: Probe, *, spacing_mm: float | Non
     output = _output(deepest, probe, spacing_mm)
     columns, rows = output.size_pixels
     _require_room(len(slices) * rows * columns)
-    pictures = np.empty((len(slices), rows, columns), np.uint8)
-    for one, picture in zip(slices, pictures, strict=True):
-        lookup, ijk_to_plane = _picture_lookup(one.geometry, output)
-        picture[:] = lookup.read(one.echoes)
+    pictures = np.zeros((len(slices), rows, columns), np.uint8)
+    for geometry, alike in groupby(enumerate(slices), lambda pair: pair[1].geometry):
+        lookup, ijk_to_plane = _picture_lookup(geometry, output)
+        for index, one in alike:
+            lookup.read(one.echoes, pictures[index])
     return Volume(pictures, ijk_to_plane)
 
 
@@ -111,12 +113,12 @@ def convert_sweep(sweep: Sweep, *, spacing_mm: float) -> Volume:
 
 def resample(stack: Stack, echoes: Grey, ijk_to_frame: Matrix, shape: Shape) -> Grey:
     """Trilinear interpolation on a grid, without averaging."""
-    voxels = np.empty(shape, np.uint8)
+    voxels = np.zeros(shape, np.uint8)
     planes = max(1, MAX_LOOKUP_VOXELS // (shape[1] * shape[2]))
     for first in range(0, shape[0], planes):
         slab = voxels[first : first + planes]
         grid = _Grid(stack, ijk_to_frame @ translation([0, 0, first]), (len(slab), *shape[1:]))
-        slab[:] = _grid_lookup(grid).read(echoes).reshape(slab.shape)
+        _grid_lookup(grid).read(echoes, slab)
     return voxels
 
 

@@ -1,4 +1,4 @@
-"""Interpolates echoes at places that are worked out once and used for many slices or sweeps."""
+"""Where a picture's pixels lie among the echoes: worked out once, and used again and again."""
 
 from typing import NamedTuple
 
@@ -6,42 +6,42 @@ import numpy as np
 
 from calibration.arrays import Floats, Grey, Ints, Mask, Matrix
 from calibration.compiled import inlined, kernel, over_cores
-from calibration.geometry import ScanGeometry, plane_indices
+from calibration.geometry import ScanGeometry, Value, plane_indices
+from calibration.transforms import apply
+from drivers.imaging.interpolation import WHOLE, interpolate
 from drivers.imaging.sampling import Stack, locate
 
-_WHOLE = 255
-"""The way from one sample to the next is kept in a byte, so that the table is quick to read."""
-_INSIDE, _SAMPLE, _LINE, _SLICE = range(4)
+_OUTSIDE = 2**32 - 1
 
 
 class Lookup(NamedTuple):
-    """For rows of output pixels, where each lies among the echoes."""
+    """Holds only the pixels that were imaged."""
 
+    imaged: Mask
     sources: Ints
-    """Shape (rows, columns): the flat index of the first sample of the cell round the pixel."""
+    """For each, the flat index of the first sample of the cell round it."""
     parts: Grey
-    """Shape (rows, 4, columns): whether it was imaged, then how far along sample, line, slice."""
-    spans: Ints
-    """Shape (rows, 2): no column outside these was imaged."""
+    """Shape (3, pixels): how far it lies toward the next sample, line and slice."""
+    runs: Ints
+    """For each unbroken run of them, its flat index in the picture and its index here."""
 
     @classmethod
-    def of(cls, sources: Ints, parts: Grey) -> "Lookup":
-        inside = parts[:, _INSIDE].view(bool)
-        stops = (inside.shape[1] - inside[:, ::-1].argmax(axis=1)) * inside.any(axis=1)
-        return cls(sources, parts, np.column_stack([inside.argmax(axis=1), stops]))
+    def of(cls, imaged: Mask, sources: Ints, parts: Grey) -> "Lookup":
+        changes = np.flatnonzero(np.diff(imaged.ravel(), prepend=False, append=False))
+        starts, stops = np.append(changes, [0, 0]).reshape(-1, 2).T
+        lengths = stops - starts
+        runs = np.column_stack([starts, np.cumsum(lengths) - lengths])
+        return cls(imaged, sources[imaged], np.stack([part[imaged] for part in parts]), runs)
 
-    @property
-    def imaged(self) -> Mask:
-        return self.parts[:, _INSIDE].view(bool)
-
-    def read(self, echoes: Grey) -> Grey:
-        """From one slice or a stack of them; black where nothing was imaged."""
-        out = np.zeros(self.sources.shape, np.uint8)
+    def read(self, echoes: Grey, out: Grey | None = None) -> Grey:
+        """From one slice or a stack of them. Pixels that were not imaged are left black."""
+        out = np.zeros(self.imaged.shape, np.uint8) if out is None else out
         flat = np.require(echoes, requirements=("C", "W")).reshape(-1)
+        count, table = len(self.runs) - 1, (self.sources, self.parts, self.runs, out.reshape(-1))
         if echoes.ndim == 2:
-            _read(0, len(out), flat, echoes.shape[1], 0, *self, out)
+            interpolate(0, count, flat, echoes.shape[1], 0, *table)
         else:
-            over_cores(_read, len(out), flat, echoes.shape[2], echoes[0].size, *self, out)
+            over_cores(interpolate, count, flat, echoes.shape[2], echoes[0].size, *table)
         return out
 
 
@@ -52,24 +52,39 @@ def plane_lookup(
     line, sample = plane_indices(geometry, x_mm, v_mm)
     if nearest:
         line, sample = np.floor(line + 0.5), np.floor(sample + 0.5)
-    inside = (line >= 0) & (line <= geometry.lines - 1)
-    inside &= (sample >= 0) & (sample <= geometry.samples - 1)
-    line, sample = line * inside, sample * inside
+    imaged = (line >= 0) & (line <= geometry.lines - 1)
+    imaged &= (sample >= 0) & (sample <= geometry.samples - 1)
+    line, sample = line * imaged, sample * imaged
     first_line = np.minimum(np.floor(line), geometry.lines - 2)
     first_sample = np.minimum(np.floor(sample), geometry.samples - 2)
-    parts = np.zeros((len(line), 4, line.shape[1]), np.uint8)
-    parts[:, _INSIDE] = inside
-    parts[:, _SAMPLE] = np.rint((sample - first_sample) * _WHOLE)
-    parts[:, _LINE] = np.rint((line - first_line) * _WHOLE)
-    return Lookup.of((first_line * geometry.samples + first_sample).astype(np.uint32), parts)
+    sources = first_line * geometry.samples + first_sample
+    parts = _byte(np.stack([sample - first_sample, line - first_line, np.zeros_like(line)]))
+    return Lookup.of(imaged, sources.astype(np.uint32), parts.astype(np.uint8))
 
 
 def grid_lookup(stack: Stack, ijk_to_frame: Matrix, shape: tuple[int, int, int]) -> Lookup:
-    """For reading a stack on a grid of shape (k, j, i), whose rows follow one another."""
-    sources = np.zeros((shape[0] * shape[1], shape[2]), np.uint32)
-    parts = np.zeros((len(sources), 4, shape[2]), np.uint8)
-    over_cores(_tabulate, len(sources), stack, ijk_to_frame, shape[1], sources, parts)
-    return Lookup.of(sources, parts)
+    """For reading a stack on a grid of shape (k, j, i)."""
+    sources = np.full(shape, _OUTSIDE, np.uint32)
+    parts = np.empty((3, *shape), np.uint8)
+    rows = _rows_in_sweep(stack, ijk_to_frame, shape)
+    over_cores(_tabulate, len(rows), stack, ijk_to_frame, rows, sources, parts)
+    return Lookup.of(sources != _OUTSIDE, sources, parts)
+
+
+def _rows_in_sweep(stack: Stack, ijk_to_frame: Matrix, shape: tuple[int, int, int]) -> Ints:
+    """The (k, j) of the grid's rows, but for those wholly outside the first or last slice."""
+    rows = np.indices(shape[:2]).reshape(2, -1).T
+    ends = np.array([np.insert(rows[:, ::-1], 0, i, axis=1) for i in (0, shape[2] - 1)], float)
+    first_mm, last_mm = (apply(stack.frame_to_planes[n] @ ijk_to_frame, ends) for n in (0, -1))
+    slack_mm = abs(stack.travel_rad) * (stack.geometry.depth_mm + stack.geometry.motor_radius_mm)
+    outside = (first_mm[..., 2] < -slack_mm).all(0) | (last_mm[..., 2] > slack_mm).all(0)
+    return np.ascontiguousarray(rows[~outside])
+
+
+@inlined
+def _byte(part: Value) -> Value:
+    byte: Value = np.minimum(part * WHOLE + 0.5, WHOLE - 1)
+    return byte
 
 
 @inlined
@@ -91,13 +106,13 @@ def _sag(stack: Stack, index: int, part: float, line: float, sample: float) -> f
 
 @kernel
 def _tabulate(
-    start: int, stop: int, stack: Stack, grid: Matrix, height: int, sources: Ints, parts: Grey
+    start: int, stop: int, stack: Stack, grid: Matrix, rows: Ints, sources: Ints, parts: Grey
 ) -> None:
     lines, samples = stack.geometry.lines, stack.geometry.samples
     index = 0
     for row in range(start, stop):
-        k, j = divmod(row, height)
-        for i in range(sources.shape[1]):
+        k, j = rows[row, 0], rows[row, 1]
+        for i in range(sources.shape[2]):
             x = grid[0, 0] * i + grid[0, 1] * j + grid[0, 2] * k + grid[0, 3]
             y = grid[1, 0] * i + grid[1, 1] * j + grid[1, 2] * k + grid[1, 3]
             z = grid[2, 0] * i + grid[2, 1] * j + grid[2, 2] * k + grid[2, 3]
@@ -105,61 +120,7 @@ def _tabulate(
             if seen:
                 sample = min(sample + _sag(stack, index, part, line, sample), samples - 1)
                 first_line, first_sample = min(int(line), lines - 2), min(int(sample), samples - 2)
-                sources[row, i] = (index * lines + first_line) * samples + first_sample
-                parts[row, _INSIDE, i] = 1
-                parts[row, _SAMPLE, i] = (sample - first_sample) * _WHOLE + 0.5
-                parts[row, _LINE, i] = (line - first_line) * _WHOLE + 0.5
-                parts[row, _SLICE, i] = part * _WHOLE + 0.5
-
-
-@kernel
-def _read(
-    start: int,
-    stop: int,
-    echoes: Grey,
-    line_step: int,
-    slice_step: int,
-    sources: Ints,
-    parts: Grey,
-    spans: Ints,
-    out: Grey,
-) -> None:
-    """Fetches a row's corners, then blends them: apart, the blending runs eight pixels at once.
-
-    Indices are unsigned so that numba does not test each for being negative.
-    """
-    near, far = np.empty((2, sources.shape[1]), np.uint32)
-    one, to_line, to_slice = np.uint64(1), np.uint64(line_step), np.uint64(slice_step)
-    whole, half = np.float32(1 / _WHOLE), np.float32(0.5)
-
-    def corners(at: np.uint64) -> np.uint8:
-        beside = at + to_line
-        pair = echoes[at] | echoes[at + one] << 8
-        return pair | (echoes[beside] | echoes[beside + one] << 8) << 16  # type: ignore[no-any-return]
-
-    def mix(first: np.float32, second: np.float32, part: np.uint8) -> np.float32:
-        return first + (second - first) * (np.float32(part) * whole)
-
-    def byte(word: np.uint32, shift: int) -> np.float32:
-        return np.float32(np.int32(word >> shift & 255))
-
-    def bilinear(word: np.uint32, along: np.uint8, across: np.uint8) -> np.float32:
-        first = mix(byte(word, 0), byte(word, 8), along)
-        return mix(first, mix(byte(word, 16), byte(word, 24), along), across)
-
-    for row in range(start, stop):
-        columns = range(np.uint64(spans[row, 0]), np.uint64(spans[row, 1]))
-        if slice_step:
-            for n in columns:
-                near[n], far[n] = corners(sources[row, n]), corners(sources[row, n] + to_slice)
-            for n in columns:
-                along, across = parts[row, _SAMPLE, n], parts[row, _LINE, n]
-                below, above = bilinear(near[n], along, across), bilinear(far[n], along, across)
-                grey = mix(below, above, parts[row, _SLICE, n])
-                out[row, n] = np.int32(grey + half) * parts[row, _INSIDE, n]
-        else:
-            for n in columns:
-                near[n] = corners(sources[row, n])
-            for n in columns:
-                grey = bilinear(near[n], parts[row, _SAMPLE, n], parts[row, _LINE, n])
-                out[row, n] = np.int32(grey + half) * parts[row, _INSIDE, n]
+                sources[k, j, i] = (index * lines + first_line) * samples + first_sample
+                parts[0, k, j, i] = _byte(sample - first_sample)
+                parts[1, k, j, i] = _byte(line - first_line)
+                parts[2, k, j, i] = _byte(part)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from skimage.measure import marching_cubes
 
-from calibration.arrays import Floats, Mask, Points
+from calibration.arrays import Floats, Mask, Matrix, Points
 from calibration.errors import InputError
 from calibration.transforms import apply, compose, translation
 from drivers.imaging.meshes import adjacency, joined, shells
@@ -21,6 +21,7 @@ MIN_CELL_VOXELS = 0.5
 MAX_TRIANGLES = 40_000
 MAX_CELLS = 1_500_000
 BLUR_CELLS = 0.8
+BLUR_VOXELS = 1.2
 KEPT_SHARE = 0.9
 """If smoothing leaves less of the volume than this, it is tried again on smaller cells."""
 SPECK_SHARE = 0.003
@@ -93,25 +94,38 @@ def _part_surface(mask: Volume, least_mm: float) -> Surface | None:
     box_mm3 = np.prod((np.array(mask.voxels.shape[::-1]) + 4) * mask.spacing_mm)
     least_mm = max(least_mm, float(box_mm3 / MAX_CELLS) ** (1 / 3))
     cell_mm = max(KIDNEY_CELL_MM * (volume_ml / KIDNEY_ML) ** 0.2, least_mm)
+    blur_mm = max(BLUR_CELLS * cell_mm, BLUR_VOXELS * float(np.median(mask.spacing_mm)))
     # A thin structure melts away under a blur that suits an organ of its volume.
     while True:
-        surface = _meshed(mask, cell_mm)
-        if cell_mm <= least_mm or (surface and surface.volume_ml > KEPT_SHARE * volume_ml):
-            return surface and _inflated(surface, volume_ml, cell_mm)
+        field = _smoothed(mask, cell_mm / 2, blur_mm)
+        cells_inside = max(1, round(1000 * volume_ml / abs(np.linalg.det(field.ijk_to_ras))))
+        melts = np.count_nonzero(field.voxels > 0.5) < KEPT_SHARE * cells_inside
+        if not melts or blur_mm <= BLUR_CELLS * least_mm:
+            break
         cell_mm = max(0.6 * cell_mm, least_mm)
+        blur_mm = BLUR_CELLS * cell_mm
+    level = np.partition(field.voxels, -cells_inside, axis=None)[-cells_inside] if melts else 0.5
+    surface = _meshed(field.voxels - level, field.ijk_to_ras)
+    return surface and _inflated(surface, volume_ml, max(cell_mm, mask.spacing_mm.max()) / 4)
 
 
-def _meshed(mask: Volume, cell_mm: float) -> Surface | None:
-    """The surface found on a grid of half-cells, or None if smoothing leaves nothing."""
-    filled = _occupancy(mask, cell_mm / 2)
-    blurred = ndimage.gaussian_filter(filled.voxels, 2 * BLUR_CELLS, truncate=3)
-    # Adding back the blurred residual undoes the shrinking of curved parts (Tukey's twicing).
-    field = 2 * blurred - ndimage.gaussian_filter(blurred, 2 * BLUR_CELLS, truncate=3) - 0.5
+def _smoothed(mask: Volume, step_mm: float, blur_mm: float) -> Volume:
+    """Near 1 inside and 0 outside, on a grid of half-cells."""
+    filled = _occupancy(mask, step_mm, margin_mm=4 * blur_mm)
+    blurred = ndimage.gaussian_filter(filled.voxels, blur_mm / step_mm, truncate=3)
+    twice = ndimage.gaussian_filter(blurred, blur_mm / step_mm, truncate=3)
+    # Blurring lowers a curved wall's value, and blurring twice by root 2 times as much: undo it.
+    field = blurred + (blurred - twice) / (2**0.5 - 1)
+    return Volume(field, filled.ijk_to_ras)
+
+
+def _meshed(field: Floats, ijk_to_ras: Matrix) -> Surface | None:
+    """The zero level, meshed on every other grid point; None if nothing is inside."""
     if field[::2, ::2, ::2].max() <= 0:
         return None
     points, triangles, _, _ = marching_cubes(field[::2, ::2, ::2], 0.0)
     mesh = Surface(2.0 * points.astype(float), triangles.astype(np.int64))
-    points_mm = apply(filled.ijk_to_ras, _relaxed(mesh, field)[:, ::-1])
+    points_mm = apply(ijk_to_ras, _relaxed(mesh, field)[:, ::-1])
     surface = Surface(points_mm, mesh.triangles)
     if surface.volume_ml < 0:
         surface = Surface(points_mm, np.ascontiguousarray(mesh.triangles[:, ::-1]))
@@ -120,10 +134,10 @@ def _meshed(mask: Volume, cell_mm: float) -> Surface | None:
     return joined(part for part in parts if abs(part.volume_ml) >= least_ml)
 
 
-def _occupancy(mask: Volume, step_mm: float) -> Volume:
+def _occupancy(mask: Volume, step_mm: float, *, margin_mm: float) -> Volume:
     """How much of each cell of a cubic grid is inside, with room round it for the blur."""
     spacing_mm = mask.spacing_mm[::-1]
-    margins = np.ceil(6 * step_mm / spacing_mm).astype(int) + 1
+    margins = np.ceil(margin_mm / spacing_mm).astype(int) + 1
     inside = np.pad(mask.voxels, np.column_stack([margins, margins]))
     thick = spacing_mm.max() > max(THICK_SLICE_MM, 1.2 * spacing_mm.min())
     values = _outline_distances_mm(inside, spacing_mm) if thick else inside.astype(np.float32)
@@ -185,10 +199,10 @@ def _relaxed(mesh: Surface, field: Floats) -> Points:
     return points
 
 
-def _inflated(surface: Surface, volume_ml: float, cell_mm: float) -> Surface:
+def _inflated(surface: Surface, volume_ml: float, max_step_mm: float) -> Surface:
     """Give back what flat triangles cut off: a few hundredths of a millimetre on a kidney."""
     for _ in range(3):
         offset_mm = 1000 * (volume_ml - surface.volume_ml) / surface.point_areas_mm2.sum()
-        offset_mm = np.clip(offset_mm, -cell_mm / 4, cell_mm / 4)
+        offset_mm = np.clip(offset_mm, -max_step_mm, max_step_mm)
         surface = Surface(surface.points_mm + offset_mm * surface.normals, surface.triangles)
     return surface

@@ -1,7 +1,8 @@
-"""Scan conversion beside a sparse matrix and OpenCV, and RF detection. One thread, random echoes."""
+"""Scan conversion beside scipy and OpenCV, and RF detection. One thread, random echoes."""
 
 import time
 from dataclasses import replace
+from functools import partial
 from unittest import mock
 
 import cv2
@@ -11,7 +12,7 @@ from scipy import sparse
 from calibration.geometry import plane_indices, untilt
 from calibration.probe import BUILT_IN_PROBES, Image, Output, Sampling
 from calibration.transforms import apply, compose
-from drivers.imaging.conversion import convert_slice, convert_sweep, resample
+from drivers.imaging.conversion import convert_slice, convert_slices, convert_sweep, resample
 from drivers.imaging.frames import slice_from_frame
 from drivers.imaging.sampling import Stack
 from drivers.imaging.sweep import Slice, Sweep
@@ -60,7 +61,10 @@ def volumes():
     ours_s, ours = median_seconds(
         lambda: resample(Stack.of(sweep), sweep.echoes, ijk_to_ras, shape)
     )
-    same = agreement(ours.ravel()[inside], theirs[inside])
+    # A few voxels within microns of the field's edge fall on either side of it.
+    disputed = inside & (ours.ravel() == 0) & (theirs > 2)
+    assert disputed.sum() < 1e-4 * inside.sum()
+    same = agreement(ours.ravel()[inside & ~disputed], theirs[inside & ~disputed])
     report("Exact 3-D conversion", ours_s, "scipy sparse", peer_s, target=5, agreement=same)
 
 
@@ -87,21 +91,26 @@ def pictures():
     inside = (line >= 0) & (line <= 127) & (sample >= 0) & (sample <= 479)
     maps = sample.astype(np.float32), line.astype(np.float32)
     fours = np.ascontiguousarray(sweep.echoes.reshape(20, 4, 128, 480).transpose(0, 2, 3, 1))
-    ours_s, ours = median_seconds(lambda: [convert_slice(one, probe) for one in sweep.slices])
-    same = agreement(
-        ours[0].voxels[0][inside], cv2.remap(sweep.echoes[0], *maps, cv2.INTER_LINEAR)[inside]
-    )
-    for work, frames, target in (("four slices at once", fours, 1), ("singly", sweep.echoes, 2)):
+
+    def compare(work, convert, frames, target):
+        ours_s, _ = median_seconds(convert)
         peer_s = min(
-            median_seconds(
-                lambda kind=kind, frames=frames: [
-                    cv2.remap(frame, *kind, cv2.INTER_LINEAR) for frame in frames
-                ]
-            )[0]
+            median_seconds(partial(remapped, frames, kind))[0]
             for kind in (maps, cv2.convertMaps(*maps, cv2.CV_16SC2))
         )
-        name = f"OpenCV remap, {work},"
-        report("2-D conversion of 80 slices", ours_s, name, peer_s, target=target, agreement=same)
+        report(work, ours_s, "OpenCV remap", peer_s, target=target, agreement=same)
+
+    stack = convert_slices(sweep.slices, probe).voxels
+    assert np.array_equal(stack[7], convert_slice(sweep.slices[7], probe).voxels[0])
+    same = agreement(stack[:, inside], np.array(remapped(sweep.echoes, maps))[:, inside])
+    compare(
+        "80 slices, OpenCV's four at once", partial(convert_slices, sweep.slices, probe), fours, 1
+    )
+    compare("One slice", partial(convert_slice, sweep.slices[0], probe), sweep.echoes[:1], 2)
+
+
+def remapped(frames, maps):
+    return [cv2.remap(frame, *maps, cv2.INTER_LINEAR) for frame in frames]
 
 
 def detection():

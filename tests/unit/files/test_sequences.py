@@ -1,0 +1,84 @@
+import gzip
+
+import numpy as np
+import pytest
+import SimpleITK
+
+from calibration.errors import InputError
+from calibration.probe import BUILT_IN_PROBES
+from calibration.transforms import rigid_motion
+from drivers.files.sequence import read_sequence
+from drivers.files.sweeps import read_sweeps
+from drivers.files.volume import read_volume, write_volume
+from drivers.imaging.volume import Volume
+from tests.unit.files import scans
+
+PROBE = BUILT_IN_PROBES["4dc7"]
+PIXELS = np.random.default_rng(0).integers(0, 4000, (scans.FRAMES, 16, 40), np.uint16)
+
+
+@pytest.mark.parametrize("suffix", [".igs.mha", ".mhd", ".nrrd", ".nhdr"])
+@pytest.mark.parametrize("compressed", [False, True])
+def test_sequences_that_itk_wrote_are_read(tmp_path, suffix, compressed):
+    image = SimpleITK.GetImageFromArray(PIXELS)
+    image.SetMetaData("Seq_Frame0002_Timestamp", "1.5")
+    SimpleITK.WriteImage(image, tmp_path / f"a{suffix}", compressed)
+    frames = read_sequence(tmp_path / f"a{suffix}").frames
+    assert np.array_equal([frame.pixels for frame in frames], PIXELS)
+    assert [frame.number("Timestamp") for frame in frames[:3]] == [None, None, 1.5]
+
+
+def test_itk_reads_our_sequences(tmp_path):
+    image = SimpleITK.ReadImage(scans.save(tmp_path / "a.igs.mha", PIXELS))
+    assert np.array_equal(SimpleITK.GetArrayFromImage(image), PIXELS)
+    assert float(image.GetMetaData("Seq_Frame0047_MotorAngleDeg")) == 23.5
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda _: b"", "empty"),
+        (lambda data: data[:150], "cut short"),
+        (lambda data: data[:-500], "cut short"),
+        (lambda data: data[:-500] + bytes(500), "damaged|cut short"),
+        (lambda _: b"\x89PNG\r\n" + bytes(99), "not MetaImage"),
+        (lambda data: data.replace(b"40 16 48", b"40000 16000 48"), "over the limit"),
+        (lambda data: data.replace(b"40 16 48", b"40 15 48"), "more pixels"),
+        (lambda data: data.replace(b"40 16 48", b"0 0 48"), "no valid pictures"),
+        (lambda data: data.replace(b"MotorAngleDeg", b"Other"), "angle is missing"),
+        (lambda data: data.replace(b"= 23.5", b"= 23,5"), "decimal points"),
+        (lambda data: data.replace(b"= FM", b"= FF"), "orientation"),
+    ],
+)
+def test_a_spoiled_sweep_is_refused_by_name(tmp_path, spoil, cause):
+    path = scans.save(tmp_path / "a.mha", PIXELS, UltrasoundImageOrientation="FM")
+    path.write_bytes(spoil(path.read_bytes()))
+    with pytest.raises(InputError, match=rf"a\.mha: .*({cause})"):
+        read_sweeps(path, PROBE)
+
+
+@pytest.mark.parametrize("read", [read_sequence, read_volume])
+def test_a_missing_file_or_a_folder_is_refused(tmp_path, read):
+    with pytest.raises(InputError, match="No such file"):
+        read(tmp_path / "a.mha")
+    with pytest.raises(InputError, match="not a file"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
+def test_a_volume_keeps_its_place_and_is_refused_quietly_when_cut(tmp_path, suffix, capfd):
+    path = tmp_path / f"a{suffix}"
+    pose = rigid_motion(np.ones(3), np.array([5.0, -70, 31]), centre_mm=np.zeros(3))
+    write_volume(path, Volume(PIXELS, pose @ np.diag([0.5, -2, 3, 1])))
+    volume = read_volume(path)
+    assert np.array_equal(volume.voxels, PIXELS)
+    assert np.allclose(volume.ijk_to_ras, pose @ np.diag([0.5, -2, 3, 1]), atol=1e-4)
+    whole = path.read_bytes()
+    cut = [whole[:100], whole[: len(whole) // 2], whole[:-200]]
+    if suffix == ".nii.gz":
+        cut.append(gzip.compress(gzip.decompress(whole)[:-200]))
+    for data in cut:
+        path.write_bytes(data)
+        with pytest.raises(InputError, match="cut short"):
+            read_volume(path)
+    assert capfd.readouterr() == ("", "")
