@@ -3,13 +3,11 @@
 import asyncio
 import logging
 import sys
-import time
 
-from appliance.guidance.guide import Guide, warm_up
+from appliance.guidance.guide import warm_up
 from appliance.service.config import Config
-from appliance.service.notices import Notices
+from appliance.service.desk import Desk
 from appliance.service.pictures import Pictures
-from appliance.service.worker import GuidanceWorker
 from calibration.arrays import Points
 from calibration.errors import InputError
 from calibration.probe import Probe
@@ -21,10 +19,9 @@ from drivers.imaging.plan import Plan
 from drivers.imaging.sweep import Slice, Sweep
 from drivers.scanner import Scanner, ScannerLost
 
-COMMAND_LIMIT_S = 4.0
-"""3D Slicer waits five seconds for a reply."""
 THREAD_TURN_S = 0.001
 """Python's own 5 ms is paid at each hand-over between the loop and a busy worker."""
+NO_MOTOR = "the probe has no motor, so it gives pictures but no registration"
 
 logger = logging.getLogger(__name__)
 
@@ -32,13 +29,13 @@ logger = logging.getLogger(__name__)
 class Service:
     def __init__(self, config: Config, probe: Probe, plan: Plan | None = None) -> None:
         self._config, self._probe, self._plan = config, probe, plan
-        self._notices = Notices()
         self._consoles = ConsoleServer(self, config.console.allow)
         self._pictures = Pictures(probe, self._consoles.show, self.note)
-        self._worker = GuidanceWorker(
-            lambda: Guide(probe.motor, method=config.registration.method),
-            self._consoles.refresh,
-            self.note,
+        self.desk = Desk(
+            config,
+            probe,
+            on_change=self._consoles.refresh,
+            standing_faults=lambda: [self._scanner.unreachable],
         )
         self._scanner = Scanner(
             probe,
@@ -63,10 +60,10 @@ class Service:
             await asyncio.to_thread(warm_up)
             await asyncio.to_thread(self._pictures.warm_up)
             async with asyncio.TaskGroup() as group:
-                group.create_task(self._worker.run())
-                group.create_task(self._pictures.run(self._worker.caught_up))
+                group.create_task(self.desk.worker.run())
+                group.create_task(self._pictures.run(self.desk.worker.caught_up))
                 if self._plan:
-                    await self._worker.open_case(self._plan)
+                    await self.desk.open_plan(self._plan)
                 logger.info("ready")
                 self.ready.set()
                 await self._scanner.run(self._config.scanner.host, self._config.scanner.port)
@@ -76,41 +73,36 @@ class Service:
             await self._consoles.close("the appliance has stopped")
 
     def display(self, now_s: float) -> Display:
-        guidance = self._worker.guidance(now_s)
-        reasons = guidance.reason, self._scanner.unreachable, *self._notices.shown(now_s)
-        summary = {**guidance.summary(), "reason": "; ".join(filter(None, reasons))}
+        guidance = self.desk.guidance(now_s)
         return Display(
-            summary, guidance.ct_to_reference, guidance.timestamp_s, guidance.structures_ct
+            guidance.summary(),
+            guidance.ct_to_reference,
+            guidance.timestamp_s,
+            guidance.structures_ct,
         )
 
     def set_clicks(self, points_reference_mm: Points) -> None:
-        self._worker.set_clicks(points_reference_mm)
+        self.desk.set_clicks(points_reference_mm)
 
     async def command(self, name: str) -> str | None:
-        """Why the command was refused, if it was."""
-        try:
-            async with asyncio.timeout(COMMAND_LIMIT_S):
-                return await self._worker.command(name)
-        except TimeoutError:
-            return "the appliance is busy; try again"
+        return await self.desk.command(name)
 
     def note(self, fault: str) -> None:
-        self._notices.add(fault, time.monotonic())
+        self.desk.note(fault)
 
     def _take(self, event: Event | ScannerLost) -> None:
         match event:
-            case Slice() if self._probe.motor:
-                self._worker.offer_slice(event)
             case Slice():
-                if self._plan:
-                    self.note("the probe has no motor, so it gives pictures but no registration")
-                self._pictures.offer(event)
+                self.desk.offer_slice(event)
+                if not self._probe.motor:
+                    self._pictures.offer(event)
+                    if self.desk.case:
+                        self.note(NO_MOTOR)
             case (Sweep() as sweep) | WholeSweep(sweep):
-                self._worker.offer_sweep(sweep, whole=sweep is not event)
+                self.desk.offer_sweep(sweep, whole=sweep is not event)
                 self._pictures.offer(sweep)
             case Fault(reason):
                 self.note(f"scanner: {reason}")
             case ScannerLost(reason):
                 logger.warning("%s", reason)
-                self._worker.scanner_lost(reason)
-                self._consoles.refresh()
+                self.desk.input_lost(reason)

@@ -44,9 +44,9 @@ async def rig():
         guides.append(ScriptedGuide())
         return guides[-1]
 
-    worker = GuidanceWorker(new_guide, lambda: None, faults.append)
+    worker = GuidanceWorker(new_guide, lambda step: None, faults.append)
     async with running(worker.run()):
-        await worker.open_case("plan")
+        worker.change_case(guides[0], "plan", guides[0].report(time.monotonic()))
         yield worker, guides, faults, gate
         gate.set()
 
