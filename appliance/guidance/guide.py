@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from appliance.guidance.contact import Contact
+from appliance.guidance.kidney.auto import NO_CLICKS
 from appliance.guidance.kidney.follower import Estimate
 from appliance.guidance.kidney.lock import Finding, Lock
 from appliance.guidance.kidney.methods import AUTO, check_method
@@ -88,7 +89,7 @@ class Guide:
         event = COMMANDS[name]
         if event is Event.REACQUIRE:
             self._lock.release()
-            self._lock.set_clicks(None)
+            self._lock.set_clicks(NO_CLICKS)
             self._confirmed, self._tracked_s = True, now_s
         if event is Event.REACQUIRE and (self._input_fault or self._state is State.WAITING):
             return None
@@ -96,6 +97,14 @@ class Guide:
             return f"cannot {name} while {self._state.value}"
         self._held_s = now_s
         return None
+
+    def set_method(self, name: str, now_s: float) -> None:
+        """Choose how the kidney is found, and find it afresh."""
+        self._method = check_method(name)
+        if self._lock and self._lock.method != name:
+            self._lock.method = name
+            self._lock.release()
+            self._happen(Event.REACQUIRE, self._input_fault or LOOKING)
 
     def set_clicks(self, points_reference_mm: Points, now_s: float) -> None:
         if self._lock:
@@ -117,6 +126,7 @@ class Guide:
             ),
             timestamp_s=shown.newest.timestamp_s,
             structures_ct=structures,
+            support=None if held or not self._lock else self._lock.support,
         ).at(now_s)
 
     def _happen(self, event: Event, reason: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from calibration.arrays import Floats
 from calibration.pose import Pose
 from drivers.imaging.plan import Surface
 
@@ -28,6 +29,8 @@ class Guidance:
     """The scanner's stamp on the newest slice behind the pose."""
     structures_ct: Mapping[str, Surface] = field(default_factory=dict)
     """Every structure of the plan, with its deformation, before the rigid part."""
+    support: Floats | None = None
+    """How well the picture supports each point of the kidney, from 0 to 1."""
 
     def at(self, now_s: float) -> "Guidance":
         """The same report, aged; lost if its pose has expired with no newer report to follow."""

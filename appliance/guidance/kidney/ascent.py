@@ -6,6 +6,7 @@ from appliance.guidance.kidney.edges import Edges
 from calibration.arrays import Floats
 
 STEPS = 8
+FAINTEST = 0.15
 SETTLED_MM = 0.02
 LONGEST_STEP_MM = 2.0
 
@@ -24,11 +25,11 @@ def ascend(
     def judged(change: Floats) -> tuple[float, Floats]:
         values, slopes = edges.at(effects @ change)
         total = known + change
-        return weights @ values - total @ total / 2, (weights * slopes) @ effects - total
+        return float(weights @ values - total @ total / 2), (weights * slopes) @ effects - total
 
     score, slope = judged(change)
     # Single curves are too noisy to give a curvature; their common one follows from their height.
-    height = max((score + known @ known / 2) / max(weights.sum(), 1e-9), 0.15)
+    height = max(float(score + known @ known / 2) / max(float(weights.sum()), 1e-9), FAINTEST)
     stiffness = effects.T @ (effects * (weights * height / width_mm**2)[:, None])
     mobility = np.linalg.inv(stiffness + np.eye(len(known)))
     gain = 1.0

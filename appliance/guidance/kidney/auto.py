@@ -1,11 +1,12 @@
 """The default registration: search, refine the best few, judge."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from appliance.guidance.kidney.breath import Motion, breath_spread_mm
-from appliance.guidance.kidney.clicks import click_gaps_mm, click_misfit
+from appliance.guidance.kidney.clicks import click_misfit
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
 from appliance.guidance.kidney.refine import FINE_MM, Alignment, refined
@@ -22,7 +23,8 @@ BEND_COST = (4.0, 0.025)
 """What each must add to the log-posterior to be believed, outright and as a share of it: their
 unknowns also fit noise, and the difference between two smoothings of one kidney."""
 MOST_LOOSE_RIVALS = 3
-STILL_STRENGTH = 0.95
+TRACKED_WIDTHS_MM = (1.8, FINE_MM)
+SLACKENING = 0.02
 KEPT_STRENGTH = 0.8
 """A pose followed to the next sweep must keep this much of its strength, or be sought afresh."""
 
@@ -45,8 +47,7 @@ def contenders(
     """The search's candidates, refined, best first."""
 
     def merit(alignment: Alignment) -> float:
-        gaps_mm = click_gaps_mm(model, clicks_mm, alignment.ct_to_reference)
-        return alignment.score - float(click_misfit(gaps_mm))
+        return alignment.score - float(click_misfit(alignment.click_gaps_mm(clicks_mm)))
 
     candidates = candidate_poses(picture, model, clicks_mm=clicks_mm, hints=hints)
     best_score = candidates[0][1]
@@ -103,12 +104,16 @@ def follow(picture: Picture, last: Verdict, motion: Motion | None = None) -> Ver
     `motion` is what is known of the kidney's shift at each slice; without it, a breath or a bend is
     tried if the capsule has blurred.
     """
-    before = last.alignment
-    alignment = before.on(picture)
-    alignment = refined(alignment.with_motion(motion) if motion else alignment)
+    alignment = last.alignment.on(picture)
+    if motion:
+        alignment = refined(alignment.with_motion(motion), TRACKED_WIDTHS_MM)
+    else:
+        alignment = refined(alignment)
     verdict = judge(alignment, rivals=(), clicks_mm=NO_CLICKS)
-    as_sharp = verdict.support.strength >= STILL_STRENGTH * last.support.strength
-    if before.moving or not as_sharp:
+    tightness = last.earlier_tightness or last.support.tightness
+    if verdict.support.tightness < tightness - SLACKENING:
         verdict = judge(loosened(alignment), rivals=(), clicks_mm=NO_CLICKS)
+    else:
+        verdict = replace(verdict, earlier_tightness=tightness)
     holds = verdict.trusted and verdict.support.strength >= KEPT_STRENGTH * last.support.strength
     return verdict if holds else None

@@ -29,6 +29,7 @@ LIFETIMES_S = np.arange(DISPLAY_LAG_S, 0.95, 0.1)
 REMEMBERED_SLICES = 1024
 TRACK_ERROR_SHARE = 0.15
 """How much of a whole breath the track may be wrong by, when a sweep is fitted with its help."""
+WIDEST_GAP_SLICES = 10
 MOST_CORRECTION_MM = 4.0
 
 
@@ -40,6 +41,11 @@ class Estimate:
     error_bound_mm: float
     newest: Slice
     expires_s: float
+
+
+def _name(one: Slice) -> object:
+    """Tells slices apart even when a driver has given them new times."""
+    return one.volume_index, one.motor_angle_deg, one.timestamp_s
 
 
 class Follower:
@@ -54,7 +60,7 @@ class Follower:
         self._motor = found.picture.sweep.motor
         self._last = found.picture.sweep.newest
         self._keyframe_slice = found.picture.sweep.slices.index(self._last)
-        self._shifts_mm: deque[tuple[Slice, Points]] = deque(maxlen=REMEMBERED_SLICES)
+        self._shifts_mm: deque[tuple[object, Points]] = deque(maxlen=REMEMBERED_SLICES)
         self._mismatches, self._matches = 0, MATCHES_TO_SHOW
 
     @property
@@ -63,13 +69,15 @@ class Follower:
 
     def offer_slice(self, one: Slice) -> Estimate | str:
         """The pose at this slice, or why there is none."""
-        self._track.advance(one.time_s)
+        turn_deg = abs(one.motor_angle_deg - self._last.motor_angle_deg)
+        steps = round(turn_deg / self._motor.step_deg) if self._motor else 1
+        self._track.advance(one.time_s, max(steps, 1))
         if self._keyframe.fits(one):
             self._measure(one)
         else:
             self._mismatches, self._matches = MISMATCHES_TO_GIVE_UP, 0
         self._last = one
-        self._shifts_mm.append((one, self._track.shift_mm))
+        self._shifts_mm.append((_name(one), self._track.shift_mm))
         return self.estimate()
 
     def estimate(self) -> Estimate | str:
@@ -90,17 +98,18 @@ class Follower:
 
     def confirmed_by(self, sweep: Sweep) -> bool:
         """Fit the plan to a sweep corrected by the track, and take that pose if it agrees."""
-        remembered, before = dict(self._shifts_mm), self.verdict.alignment
-        if self.gave_up or not all(one in remembered for one in sweep.slices):
-            return not self.gave_up
-        self._shifts_mm = deque(
-            (pair for pair in self._shifts_mm if pair[0].time_s >= sweep.newest.time_s),
-            maxlen=REMEMBERED_SLICES,
-        )
-        spread_mm = TRACK_ERROR_SHARE * breath_spread_mm(before.model, before.ct_to_reference)
+        before, shifts_mm = self.verdict.alignment, dict(self._shifts_mm)
+        known = [n for n, one in enumerate(sweep.slices) if _name(one) in shifts_mm]
+        if self.gave_up or not known:
+            return False
+        known_mm = np.array([shifts_mm[_name(sweep.slices[n])] for n in known])
+        numbers = np.arange(len(sweep.slices))
+        widest_gap = np.diff([0, *known, len(numbers)]).max()
+        spread_mm = breath_spread_mm(before.model, before.ct_to_reference)
+        spread_mm *= TRACK_ERROR_SHARE if widest_gap <= WIDEST_GAP_SLICES else 1
         motion = replace(
-            Motion.breathing(sweep.times_s, len(sweep.slices) // 2, spread_mm),
-            mean_mm=np.array([remembered[one] for one in sweep.slices]),
+            Motion.breathing(sweep.times_s, known[len(known) // 2], spread_mm),
+            mean_mm=np.column_stack([np.interp(numbers, known, axis) for axis in known_mm.T]),
         )
         verdict = follow(Picture.of(sweep), self.verdict, motion)
         if verdict is None:

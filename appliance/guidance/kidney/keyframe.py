@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from appliance.guidance.kidney.picture import coarser
 from appliance.guidance.kidney.refine import Alignment
-from calibration.arrays import Floats, Points
+from calibration.arrays import Floats, Mask, Points
 from calibration.geometry import ScanGeometry, transducer_points_mm
 from calibration.transforms import apply
 from drivers.imaging.sampling import sample_stack
@@ -87,7 +87,7 @@ class Keyframe:
             int(np.abs(planes[:, 2] @ [*points_mm[both].mean(axis=0), 1]).argmin()),
         )
 
-    def _near_kidney(self, points_mm: Points, one: Slice) -> Floats:
+    def _near_kidney(self, points_mm: Points, one: Slice) -> Mask:
         beside_and_deep = one.transducer_to_reference[:3, :2]
         outline_mm, places_mm = self._outline_mm @ beside_and_deep, points_mm @ beside_and_deep
         low_mm, high_mm = (

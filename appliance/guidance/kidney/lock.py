@@ -6,19 +6,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from appliance.guidance.kidney.auto import NO_CLICKS, follow
+from appliance.guidance.kidney.auto import follow
+from appliance.guidance.kidney.click_list import ClickList
 from appliance.guidance.kidney.follower import Estimate, Follower
 from appliance.guidance.kidney.methods import find_kidney, registration_of
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
-from appliance.guidance.kidney.trust import MAX_BOUND_MM, Verdict, click_doubt
-from calibration.arrays import Points
+from appliance.guidance.kidney.trust import MAX_BOUND_MM, Verdict
+from calibration.arrays import Floats, Points
 from calibration.errors import InputError
 from drivers.imaging.plan import Surface
 from drivers.imaging.sweep import Slice, Sweep
 
 MOST_BACKLOG_SLICES = 400
 """Slices that come during a search are kept, to bring its result up to the present."""
+CATCH_UP_SLICES = 12
+LONGEST_STRIDE = 4
 STEADY_MM = 2.0
 WHOLE_SWEEP_LIFE = 1.5
 """In sweep periods."""
@@ -40,10 +43,12 @@ class Lock:
     """Its methods return a new estimate, the reason that there is none, or None for no news."""
 
     def __init__(self, model: KidneyModel, method: str) -> None:
-        self.model, self._method = model, method
+        self.model, self.method = model, method
         self._shaped_by: Verdict | None = None
         self._structures_ct = model.plan.structures
-        self._clicks_mm = NO_CLICKS
+        self._clicks = ClickList()
+        self._shown_sweep: Sweep | None = None
+        self._clicked_sweep: Sweep | None = None
         self._follower: Follower | None = None
         self._whole_verdict: Verdict | None = None
         self._ticket: object | None = None
@@ -65,20 +70,27 @@ class Lock:
         return self._structures_ct
 
     @property
+    def support(self) -> Floats | None:
+        verdict = self._verdict
+        return verdict.support.at_vertices(self.model) if verdict else None
+
+    @property
     def _verdict(self) -> Verdict | None:
         return self._follower.verdict if self._follower else self._whole_verdict
 
     def release(self) -> None:
         """Forget the pose, and any search that is still out."""
         self._follower = self._whole_verdict = self._ticket = None
+        self._shown_sweep = self._clicked_sweep = None
         self._backlog.clear()
 
-    def set_clicks(self, points_mm: Points | None) -> str | None:
-        self._clicks_mm = NO_CLICKS if points_mm is None else points_mm
+    def set_clicks(self, points_mm: Points) -> str | None:
+        self._clicks.replace(points_mm)
         verdict = self._verdict
-        doubt = click_doubt(verdict.alignment, self._clicks_mm) if verdict else None
+        doubt = self._clicks.measure(verdict.alignment) if verdict else None
         if doubt:
-            self.release()
+            self._follower = self._whole_verdict = None
+        self._clicked_sweep = self._shown_sweep if len(self._clicks.unmeasured_mm) else None
         return doubt
 
     def offer_slice(self, one: Slice) -> Estimate | str | None:
@@ -86,6 +98,7 @@ class Lock:
         return self._follower.offer_slice(one) if self._follower else None
 
     def offer_sweep(self, sweep: Sweep, *, whole: bool) -> Estimate | str | None:
+        self._shown_sweep = sweep
         if whole and self._whole_verdict:
             return self._steady(follow(Picture.of(sweep), self._whole_verdict))
         if self._follower and not self._follower.confirmed_by(sweep):
@@ -97,7 +110,9 @@ class Lock:
         if self._verdict or self._searching:
             return None
         self._searching, self._ticket = True, object()
-        ticket, model, method, clicks_mm = self._ticket, self.model, self._method, self._clicks_mm
+        sweep, self._clicked_sweep = self._clicked_sweep or sweep, None
+        ticket, model, method = self._ticket, self.model, self.method
+        clicks_mm = self._clicks.unmeasured_mm
 
         def search() -> Finding:
             try:
@@ -118,16 +133,18 @@ class Lock:
             return None
         if finding.verdict is None:
             return finding.reason
-        # Clicks mark the kidney in one sweep, and it has moved since.
-        self._clicks_mm = NO_CLICKS
+        if doubt := self._clicks.measure(finding.verdict.alignment):
+            return doubt
         if finding.follower is None:
             self._whole_verdict = finding.verdict
             return "found the kidney; waiting for the next sweep to agree"
         self._follower, sweep = finding.follower, finding.verdict.alignment.picture.sweep
         news = self._follower.estimate()
-        for one in self._backlog:
-            if one.time_s >= sweep.newest.time_s and one not in sweep.slices:
-                news = self._follower.offer_slice(one)
+        missed = [one for one in self._backlog if one.time_s >= sweep.newest.time_s]
+        missed = [one for one in missed if one not in sweep.slices]
+        stride = min(1 + len(missed) // CATCH_UP_SLICES, LONGEST_STRIDE)
+        for one in missed[::-stride][::-1]:
+            news = self._follower.offer_slice(one)
         return news
 
     def _steady(self, verdict: Verdict | None) -> Estimate | str:

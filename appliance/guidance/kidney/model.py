@@ -35,6 +35,8 @@ class KidneyModel:
     """1 for a point of the kidney, 0 for one of the tumour."""
     patches: Ints
     """Neighbouring points share speckle and tissue, so statistics are taken over patches."""
+    vertex_patches: Ints
+    """The patch of each point of the kidney's mesh, or PATCHES for one in none."""
     sinus_mm: Points
     kidney_to_ct: Matrix
     """The kidney's own frame: x along it toward the head, y from the flank inward."""
@@ -55,6 +57,8 @@ class KidneyModel:
         on_kidney = (order < parts[0].shape[1]).astype(float)
         points_mm, normals = points_mm[order], normals[order]
         whole_mm = [one.points_mm for one in (plan.kidney, plan.tumour) if one]
+        patches = np.asarray(KDTree(points_mm[:PATCHES]).query(points_mm)[1])
+        _, nearest = KDTree(points_mm).query(plan.kidney.points_mm, distance_upper_bound=CONTACT_MM)
         bends = Bends.over(points_mm[:PATCHES])
         return cls(
             plan=plan,
@@ -62,7 +66,8 @@ class KidneyModel:
             normals=normals,
             weights=np.maximum(on_kidney, TUMOUR_WEIGHT),
             on_kidney=on_kidney,
-            patches=np.asarray(KDTree(points_mm[:PATCHES]).query(points_mm)[1]),
+            patches=patches,
+            vertex_patches=np.append(patches, PATCHES)[nearest],
             sinus_mm=_sinus(parts[0][0]),
             kidney_to_ct=_own_frame(plan),
             targets_mm=[points[spread_order(points, TARGET_POINTS)] for points in whole_mm],

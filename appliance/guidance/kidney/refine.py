@@ -9,6 +9,7 @@ import numpy as np
 from appliance.guidance.kidney.ascent import ascend
 from appliance.guidance.kidney.bend import SHAPES
 from appliance.guidance.kidney.breath import Motion
+from appliance.guidance.kidney.clicks import click_gaps_mm
 from appliance.guidance.kidney.edges import Edges, measure_edges
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
@@ -87,6 +88,16 @@ class Alignment:
             float(np.linalg.norm(place(points) - self.placed(points), axis=1).mean())
             for points in self.model.targets_mm
         )
+
+    def click_gaps_mm(self, clicks_mm: Points) -> Floats:
+        """Each click's distance from the plan, as it lay when the click's slice was taken."""
+        planes = self.picture.stack.frame_to_planes[:, 2]
+        slice_numbers = np.abs(clicks_mm @ planes[:, :3].T + planes[:, 3]).argmin(axis=1)
+        at_rest_mm = clicks_mm - self.shifts_mm[slice_numbers]
+        bent_by_mm = (
+            self.placed(apply(np.linalg.inv(self.ct_to_reference), at_rest_mm)) - at_rest_mm
+        )
+        return click_gaps_mm(self.model, at_rest_mm - bent_by_mm, self.ct_to_reference)
 
     @property
     def shifts_mm(self) -> Points:

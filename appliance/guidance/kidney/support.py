@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from appliance.guidance.kidney.edges import OFFSETS_MM, STEP_MM
-from appliance.guidance.kidney.model import PATCHES
+from appliance.guidance.kidney.model import PATCHES, KidneyModel
 from appliance.guidance.kidney.refine import RIGID, RIGID_SPREAD, Alignment
 from calibration.arrays import Floats, Points
 
@@ -31,12 +31,16 @@ class Support:
         """Agreement against its noise, which grows as less is seen."""
         return self.agreement * float(np.sqrt(self.coverage))
 
+    def at_vertices(self, model: KidneyModel) -> Floats:
+        """From 0 to 1 for each point of the kidney's mesh; 0 where the model does not look."""
+        return np.clip(np.append(self.by_patch, 0)[model.vertex_patches], 0, 1)
+
     @classmethod
     def of(cls, alignment: Alignment) -> "Support":
         edges, weights = alignment.edges, alignment.weights
         members = _members(alignment)
         curves = members @ edges.curves
-        seen, total = weights @ edges.seen, max(float(curves[:, MIDDLE].sum()), 0.0)
+        seen, total = float(weights @ edges.seen), max(float(curves[:, MIDDLE].sum()), 0.0)
         return cls(
             coverage=float(seen / weights.sum()),
             agreement=float(total / max(seen, 1e-9)),
@@ -73,7 +77,8 @@ def _covariance(alignment: Alignment) -> Floats:
     holds = alignment.weights * edges.seen * np.maximum(bends, 0)[alignment.model.patches]
     prior = np.eye(effects.shape[1])
     mobility = np.linalg.inv(effects.T @ (effects * holds[:, None]) + prior)
-    return mobility @ (pulls.T @ pulls + prior) @ mobility
+    covariance: Floats = mobility @ (pulls.T @ pulls + prior) @ mobility
+    return covariance
 
 
 def _scatter_mm(alignment: Alignment) -> float:

@@ -56,8 +56,8 @@ class Track:
         # What is known to have moved is a bias, and needs no safety factor of two.
         return float(np.sqrt(known_mm2 + unforeseen_mm2 + moved_mm @ moved_mm / 4))
 
-    def advance(self, time_s: float) -> None:
-        interval_s = min(max(time_s - self._time_s, SHORTEST_INTERVAL_S), 2.0)
+    def advance(self, time_s: float, slices: int) -> None:
+        interval_s = min(max(time_s - self._time_s, slices * SHORTEST_INTERVAL_S), 2.0)
         self._time_s = time_s
         # Van Loan's method gives the step and its noise from one exponential.
         both = expm(np.block([[-_DYNAMICS, _JOLT], [0 * _JOLT, _DYNAMICS.T]]) * interval_s)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from appliance.guidance.kidney.clicks import click_gaps_mm
 from appliance.guidance.kidney.refine import Alignment
 from appliance.guidance.kidney.support import Support
-from calibration.arrays import Points
+from calibration.arrays import Floats, Points
 from calibration.transforms import apply
 
 MAX_BOUND_MM = 5.0
@@ -33,6 +32,8 @@ class Verdict:
     reason: str
     error_bound_mm: float | None
     """None when the pose may be wrong altogether."""
+    earlier_tightness: float = 0.0
+    """The tightness when a breath and a bend were last tried, if that was on an earlier sweep."""
 
 
 def judge(alignment: Alignment, *, rivals: Sequence[Alignment], clicks_mm: Points) -> Verdict:
@@ -54,9 +55,8 @@ def margin(alignment: Alignment, rivals: Sequence[Alignment]) -> float:
     return 1 - max(scores, default=0.0) / max(alignment.score, 1e-9)
 
 
-def click_doubt(alignment: Alignment, clicks_mm: Points) -> str | None:
-    gaps_mm = click_gaps_mm(alignment.model, clicks_mm, alignment.ct_to_reference)
-    if not len(gaps_mm) or np.median(gaps_mm) <= MAX_CLICK_GAP_MM + alignment.excursion_mm / 2:
+def click_doubt(gaps_mm: Floats) -> str | None:
+    if not len(gaps_mm) or np.median(gaps_mm) <= MAX_CLICK_GAP_MM:
         return None
     return (
         f"the clicks lie {np.median(gaps_mm):.0f} mm from the best fit; "
@@ -72,7 +72,7 @@ def _doubt(
     hindrance: str | None,
 ) -> str | None:
     """Why the pose may be wrong altogether."""
-    if doubt := click_doubt(alignment, clicks_mm):
+    if doubt := click_doubt(alignment.click_gaps_mm(clicks_mm)):
         return doubt
     if support.strength < MIN_STRENGTH:
         return "no kidney that fits the plan is in view; centre the probe on it, along its length"
