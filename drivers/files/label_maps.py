@@ -3,38 +3,22 @@
 import itertools
 from pathlib import Path
 
-import SimpleITK
-
 from calibration.errors import InputError
-from drivers.files.volume import ijk_to_ras, read_image
+from drivers.files.volume import read_layers
 from drivers.imaging.labels import structures_in
 from drivers.imaging.structures import Colour, Structure
-from drivers.imaging.volume import Volume
 
 Names = dict[int, tuple[str | None, Colour | None]]
 
 
 def read_label_map(path: Path) -> list[Structure]:
-    image = read_image(path)
-    fields = {
-        key: image.GetMetaData(key)
-        for key in image.GetMetaDataKeys()
-        if key.startswith("Segment") or key.endswith("form_code")
-    }
+    layers, fields = read_layers(path)
     if fields.get("qform_code") == fields.get("sform_code") == "0":
         raise InputError("it has no orientation, so left may be right; save it with a qform")
-    layers = _segments_by_layer(fields)
-    count = image.GetNumberOfComponentsPerPixel()
-    if count > 1 and not layers:
+    names = _segments_by_layer(fields)
+    if len(layers) > 1 and not names:
         raise InputError("it has several values in each voxel; give a label map or a .seg.nrrd")
-    voxels = SimpleITK.GetArrayViewFromImage(image).reshape(*image.GetSize()[::-1], count)
-    return [
-        structure
-        for layer in range(count)
-        for structure in structures_in(
-            Volume(voxels[..., layer], ijk_to_ras(image)), layers.get(layer)
-        )
-    ]
+    return [one for n, layer in enumerate(layers) for one in structures_in(layer, names.get(n))]
 
 
 def _segments_by_layer(fields: dict[str, str]) -> dict[int, Names]:

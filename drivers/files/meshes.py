@@ -54,7 +54,8 @@ def read_meshes(path: Path) -> list[Structure]:
 
 
 def _read(path: Path) -> dict[str, NDArray[Any]]:
-    command = [sys.executable, "-P", Path(__file__).with_name("mesh_reader.py"), path.absolute()]
+    program = Path(__file__).with_name("mesh_reader.py")
+    command = [sys.executable, "-P", str(program), str(path.absolute())]
     damaged = InputError("it is cut short, damaged or holds no triangles; export it again")
     try:
         done = subprocess.run(command, capture_output=True, check=True, timeout=MAX_READING_S)

@@ -10,8 +10,10 @@ from calibration.errors import InputError
 from calibration.transforms import LPS_TO_RAS, apply
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_HEADING = re.compile(r"([a-z])(?:[\s_]*[(\[]?\s*([a-z]*m)\s*[)\]]?)?")
+_HEADING = re.compile(r"([a-z])(?:[\s_]*[(\[]?\s*([a-zµ]*m|in|inch|px)\s*[)\]]?)?")
 _SYSTEM = re.compile(r"^\W*CoordinateSystem\s*=\s*(\w+)", re.IGNORECASE | re.MULTILINE)
+_COMMENT = re.compile(r'[ "]*#(?!N/A|[A-Z/0]+[!?])')
+"""A spreadsheet's error, such as #REF!, is a bad value and no comment."""
 _AXES = ("xyz", "ras", "lps")
 """Slicer heads the columns of an exported table with the letters of its space."""
 
@@ -62,7 +64,7 @@ def _rows(text: str) -> list[Row]:
     lines = [
         (number, line.strip(" ").replace("\N{MINUS SIGN}", "-"))
         for number, line in enumerate(text.splitlines(), start=1)
-        if line.strip(' \t,;|"') and not line.lstrip(' "').startswith("#")
+        if line.strip(' \t,;|"') and not _COMMENT.match(line)
     ]
     # A comma may be a decimal mark, so it separates only where nothing else does.
     delimiter = next(

@@ -19,6 +19,7 @@ from drivers.imaging.sweep import Slice, Sweep
 from drivers.imaging.volume import Volume
 
 MAX_VOXELS = 400_000_000
+MAX_FREEHAND_VOXELS = 100_000_000
 SPACINGS_MM = 0.001, 20.0
 MAX_PICTURE_SIDE = 4096
 DEFAULT_PICTURE_SIDE = 1024
@@ -53,10 +54,10 @@ def _output(geometry: ScanGeometry, probe: Probe, spacing_mm: float | None) -> O
     return (probe.output if spacing_mm is None else None) or _output_around(geometry, spacing_mm)
 
 
-def _require_room(voxels: float) -> None:
-    if not voxels <= MAX_VOXELS:
+def _require_room(voxels: float, limit: int = MAX_VOXELS) -> None:
+    if not voxels <= limit:
         raise InputError(
-            f"the result would have over {MAX_VOXELS / 1e6:g} million voxels; "
+            f"the result would have over {limit / 1e6:g} million voxels; "
             "choose a larger spacing or a single sweep"
         )
 
@@ -101,7 +102,7 @@ def convert_sweep(sweep: Sweep, *, spacing_mm: float) -> Volume:
     planes = np.linalg.inv(axes_to_reference) @ sweep.planes_to_reference
     points_mm = np.concatenate([apply(plane, outline_mm) for plane in planes])
     first, counts = _lattice(points_mm, spacing_mm)
-    _require_room(counts.prod())
+    _require_room(counts.prod(), MAX_VOXELS if sweep.motor else MAX_FREEHAND_VOXELS)
     ijk_to_ras = axes_to_reference @ compose(np.eye(3) * spacing_mm, first * spacing_mm)
     shape = int(counts[2]), int(counts[1]), int(counts[0])
     # Compounding averages too, over points half a voxel apart.

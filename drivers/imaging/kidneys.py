@@ -11,7 +11,7 @@ PLAUSIBLE_ML = 30.0, 700.0
 PLAUSIBLE_LENGTH_MM = 60.0, 200.0
 POSSIBLE_WIDTH_MM = 20.0, 2500.0
 """Outside this, the file's unit is not the millimetre."""
-MAJOR_SHARE = 0.1
+MAJOR_SHARE = 0.04
 """A part this large, beside the largest, may be a kidney of its own."""
 MIN_KIDNEYS_APART_MM = 50.0
 TOUCHING_MM = 15.0

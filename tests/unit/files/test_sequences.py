@@ -1,4 +1,5 @@
 import gzip
+import struct
 
 import numpy as np
 import pytest
@@ -82,3 +83,14 @@ def test_a_volume_keeps_its_place_and_is_refused_quietly_when_cut(tmp_path, suff
         with pytest.raises(InputError, match="cut short"):
             read_volume(path)
     assert capfd.readouterr() == ("", "")
+
+
+def test_scaled_nifti_voxels_read_as_itk_reads_them(tmp_path):
+    path = tmp_path / "a.nii"
+    write_volume(path, Volume(PIXELS, np.eye(4)))
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<2f", data, 112, 0.5, -1024)
+    path.write_bytes(data)
+    expected = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path))
+    assert expected.min() < 0
+    assert np.array_equal(read_volume(path).voxels, expected)

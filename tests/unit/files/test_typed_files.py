@@ -103,6 +103,7 @@ def test_point_tables_read_the_same_however_they_were_saved(tmp_path, name, text
         ("a.csv", "x,y,z\n1,5,2,5,3,5\n", "line 2.*semicolons"),
         ("a.csv", "1,2,3,4\n", "head the columns"),
         ("a.csv", "x,y,z\n1,2,3\n4,,6\n", "line 3"),
+        ("a.csv", "x,y,z\n#N/A,2,3\n4,5,6\n", "line 2"),
         ("a.csv", "1,,3\n4,5,6\n", "line 1"),
         ("a.csv", "x (m),y (m),z (m)\n1,2,3\n", "millimetres"),
         ("a.csv", "x,y,z\n", "no points"),
