@@ -8,6 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from appliance.cli.evaluation import tables
@@ -20,6 +21,7 @@ from appliance.cli.evaluation.trials import (
     seeded_trials,
 )
 from appliance.cli.options import JsonOption, new_app, print_json
+from appliance.guidance.kidney.evaluation.starts import start_errors
 from appliance.guidance.kidney.methods import METHODS, check_method
 from calibration.errors import InputError
 from drivers.files.access import naming
@@ -109,11 +111,12 @@ def _report_folder(out: Path | None) -> Path:
 def _runs(
     cases: Sequence[Path], methods: Sequence[str], start: Start, *, trials: int, seed: int
 ) -> Iterator[Trial]:
-    for case in map(read_case, cases):
+    errors = start_errors(len(cases) * trials, np.random.default_rng(seed)).reshape(-1, trials)
+    for case, own_errors in zip(map(read_case, cases), errors, strict=True):
         if start is Start.CLICKS and case.clicks_mm is not None:
             yield from clicked_trials(case, methods, case.clicks_mm)
         else:
-            yield from seeded_trials(case, methods, count=trials, seed=seed)
+            yield from seeded_trials(case, methods, own_errors, seed=seed)
 
 
 def _compare(

@@ -15,7 +15,7 @@ from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.registration import Registration
 from appliance.guidance.kidney.thesis.convergence import UNCONVERGED
 from appliance.guidance.kidney.thesis.start import start_from_clicks
-from calibration.arrays import Matrix, Points
+from calibration.arrays import Floats, Matrix, Points
 from calibration.errors import InputError
 from drivers.files.case_folder import KnownCase
 from drivers.imaging.plan import Surface
@@ -52,12 +52,12 @@ class ClickTrial(NamedTuple):
 
 
 def seeded_trials(
-    case: KnownCase, methods: Sequence[str], *, count: int, seed: int
+    case: KnownCase, methods: Sequence[str], volume_errors: Floats, *, seed: int
 ) -> Iterator[Trial]:
-    """Every method gets the same starts, whichever other cases and methods are run."""
+    """Every method gets the same starts, one for each of `volume_errors`."""
     model, rng = KidneyModel.of(case.plan), _rng(case, seed)
-    for number in range(1, count + 1):
-        start = seeded_start(case.plan.kidney, case.ct_to_reference, rng)
+    for number, wanted in enumerate(volume_errors, 1):
+        start = seeded_start(case.plan.kidney, case.ct_to_reference, rng, wanted=wanted)
         for method in methods:
             yield _run(case, model, method, number, start, None)
 
@@ -88,7 +88,7 @@ def click_trials(case: KnownCase, *, count: int, seed: int) -> Iterator[ClickTri
             yield ClickTrial(clicks, volume_error(case.plan.kidney.transformed(start), true))
 
 
-def placed(structures_ct: dict[str, Surface], ct_to_reference: Matrix) -> dict[str, Surface]:
+def _placed(structures_ct: dict[str, Surface], ct_to_reference: Matrix) -> dict[str, Surface]:
     return {name: surface.transformed(ct_to_reference) for name, surface in structures_ct.items()}
 
 
@@ -103,11 +103,11 @@ def _run(
     began_s = time.perf_counter()
     result = register_sweep(case.sweep, model, method=method, start=start, clicks=clicks_mm)
     seconds = time.perf_counter() - began_s
-    true = placed(case.plan.structures, case.ct_to_reference)
-    before = after = errors_between(placed(case.plan.structures, start), true)
+    true = _placed(case.plan.structures, case.ct_to_reference)
+    before = after = errors_between(_placed(case.plan.structures, start), true)
     if result.ct_to_reference is not None:
         after = errors_between(
-            placed(result.structures_ct(case.plan), result.ct_to_reference), true
+            _placed(result.structures_ct(case.plan), result.ct_to_reference), true
         )
     return Trial(case.folder, number, result, before, after, seconds)
 

@@ -45,7 +45,9 @@ def test_the_command_compares_methods_from_the_same_start(sweepguide, case, tmp_
     )
     assert result.returncode == 0, result.stderr
     auto, thesis, *summaries = lines_of(result)
-    assert 0.07 < auto["start_volume_error"] == thesis["start_volume_error"] < 0.47
+    assert (
+        auto["start_volume_error"] == thesis["start_volume_error"] == pytest.approx(0.27, abs=0.01)
+    )
     assert auto["trusted"]
     assert auto["ratio"] == pytest.approx(auto["volume_error"] / auto["start_volume_error"])
     assert [one["mean_ratio"] for one in summaries] == [auto["ratio"], thesis["ratio"]]

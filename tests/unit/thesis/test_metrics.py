@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from appliance.guidance.kidney.evaluation.metrics import errors_between, volume_error
-from appliance.guidance.kidney.evaluation.starts import seeded_start
+from appliance.guidance.kidney.evaluation.starts import seeded_start, start_errors
 from calibration.transforms import rigid_motion, translation, unit
 from tests.unit.thesis.shapes import ellipsoid_surface, lumpy
 
@@ -36,8 +36,11 @@ def test_seeded_starts_are_as_wrong_as_the_thesis():
     kidney, rng = lumpy(ellipsoid_surface(resolution=24)), np.random.default_rng(0)
     pose = rigid_motion([1, 2, 3], np.array([5, 60, 7]), centre_mm=np.zeros(3))
     errors = [
-        volume_error(kidney.transformed(seeded_start(kidney, pose, rng)), kidney.transformed(pose))
-        for _ in range(50)
+        volume_error(
+            kidney.transformed(seeded_start(kidney, pose, rng, wanted=wanted)),
+            kidney.transformed(pose),
+        )
+        for wanted in start_errors(12, rng)
     ]
-    assert np.mean(errors) == pytest.approx(0.27, abs=0.03)
-    assert np.std(errors) == pytest.approx(0.08, abs=0.02)
+    assert np.mean(errors) == pytest.approx(0.27, abs=0.005)
+    assert np.std(errors) == pytest.approx(0.08, abs=0.008)

@@ -2,9 +2,10 @@
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import ndtri
 
 from appliance.guidance.kidney.evaluation.metrics import volume_error
-from calibration.arrays import Matrix, Points
+from calibration.arrays import Floats, Matrix, Points
 from calibration.transforms import rigid_motion, unit
 from drivers.imaging.plan import Surface
 from drivers.imaging.sampling import sample_echoes
@@ -19,9 +20,21 @@ CLICK_ERROR_MM = 2.0
 """On each axis."""
 
 
-def seeded_start(kidney: Surface, true_ct_to_reference: Matrix, rng: np.random.Generator) -> Matrix:
-    """Turn and shift the true pose in random directions, to a volume error of 27 +/- 8%."""
-    wanted = np.clip(rng.normal(START_ERROR_MEAN, START_ERROR_DEVIATION), *START_ERROR_LIMITS)
+def start_errors(count: int, rng: np.random.Generator) -> Floats:
+    """Shuffled quantiles of 27 +/- 8%, so that even a short run has that mean and spread."""
+    deviates = ndtri((rng.permutation(count) + 0.5) / count)
+    errors: Floats = START_ERROR_MEAN + START_ERROR_DEVIATION * deviates
+    return errors.clip(*START_ERROR_LIMITS)
+
+
+def seeded_start(
+    kidney: Surface,
+    true_ct_to_reference: Matrix,
+    rng: np.random.Generator,
+    *,
+    wanted: float = START_ERROR_MEAN,
+) -> Matrix:
+    """Turn and shift the true pose in random directions, until its volume error is `wanted`."""
     axis, direction = unit(rng.normal(size=(2, 3)))
 
     def moved(shift_mm: float) -> Matrix:
