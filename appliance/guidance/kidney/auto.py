@@ -7,10 +7,12 @@ import numpy as np
 
 from appliance.guidance.kidney.breath import Motion, breath_spread_mm
 from appliance.guidance.kidney.clicks import click_misfit
+from appliance.guidance.kidney.field import EdgeField
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
 from appliance.guidance.kidney.refine import FINE_MM, Alignment, refined
-from appliance.guidance.kidney.search import candidate_poses
+from appliance.guidance.kidney.search import QUICK, THOROUGH, candidate_poses
+from appliance.guidance.kidney.support import tightness
 from appliance.guidance.kidney.trust import RIVAL_MM, Verdict, judge
 from calibration.arrays import Matrix, Points
 
@@ -18,11 +20,14 @@ NO_CLICKS: Points = np.zeros((0, 3))
 CONTENDING_SHARE = 0.68
 """A candidate is refined if the search scored it this well against the best."""
 LOOSE_WIDTHS_MM = (3.0, 2.4, 1.6, FINE_MM)
-BREATH_COST = (3.0, 0.015)
-BEND_COST = (4.0, 0.025)
-"""What each must add to the log-posterior to be believed, outright and as a share of it: their
-unknowns also fit noise, and the difference between two smoothings of one kidney."""
+BREATH_COST = (2.0, 0.015, 0.25)
+BEND_COST = (3.0, 0.025, 0.6)
+"""What each must add to the log-posterior to be believed, outright, as a share of it, and as
+a share of the misfit that remains. Their unknowns also fit noise, and the difference between two
+smoothings of one kidney."""
 MOST_LOOSE_RIVALS = 3
+PLAIN_TIGHTNESS = 0.94
+"""A fit this tight needs no second search for a better one."""
 TRACKED_WIDTHS_MM = (1.8, FINE_MM)
 SLACKENING = 0.02
 KEPT_STRENGTH = 0.8
@@ -37,26 +42,30 @@ def acquire(
     hints: Sequence[Matrix] = (),
 ) -> Verdict:
     """Find the kidney from nothing."""
-    alignments = contenders(picture, model, clicks_mm, hints)
-    return judge(alignments[0], rivals=alignments[1:], clicks_mm=clicks_mm)
+    field = EdgeField.of(picture)
+    rigid: list[Alignment] = []
+    for effort in (QUICK, THOROUGH):
+        candidates = candidate_poses(field, model, effort, clicks_mm=clicks_mm, hints=hints)
+        best_score = candidates[0][1]
+        rigid += [
+            refined(Alignment.at(picture, model, pose))
+            for pose, score in candidates
+            if best_score - score <= (1 - CONTENDING_SHARE) * abs(best_score)
+        ]
+        best, *rivals = _ranked(rigid, clicks_mm)
+        verdict = judge(best, rivals=rivals, clicks_mm=clicks_mm)
+        if verdict.trusted and verdict.support.tightness >= PLAIN_TIGHTNESS:
+            break
+    return verdict
 
 
-def contenders(
-    picture: Picture, model: KidneyModel, clicks_mm: Points, hints: Sequence[Matrix]
-) -> list[Alignment]:
-    """The search's candidates, refined, best first."""
+def _ranked(rigid: list[Alignment], clicks_mm: Points) -> list[Alignment]:
+    """Best first, with a breath or a bend if the best needs one."""
 
     def merit(alignment: Alignment) -> float:
         return alignment.score - float(click_misfit(alignment.click_gaps_mm(clicks_mm)))
 
-    candidates = candidate_poses(picture, model, clicks_mm=clicks_mm, hints=hints)
-    best_score = candidates[0][1]
-    alignments = [
-        refined(Alignment.at(picture, model, pose))
-        for pose, score in candidates
-        if best_score - score <= (1 - CONTENDING_SHARE) * abs(best_score)
-    ]
-    alignments.sort(key=merit, reverse=True)
+    alignments = sorted(rigid, key=merit, reverse=True)
     best = loosened(alignments[0], or_else=alignments[1:2])
     # Rivals get the same freedom, or the margin over them would mean nothing.
     if best.moving or best.bent:
@@ -70,7 +79,8 @@ def loosened(rigid: Alignment, *, or_else: Sequence[Alignment] = ()) -> Alignmen
 
     def worth(one: Alignment) -> float:
         costs = one.moving * np.array(BREATH_COST) + one.bent * np.array(BEND_COST)
-        return float(one.score - costs @ [1, rigid.score])
+        slack = one.score * (1 / max(tightness(one), 0.5) - 1)
+        return float(one.score - costs @ [1, rigid.score, slack])
 
     options = [rigid]
     for start in (rigid, *or_else):
@@ -110,10 +120,10 @@ def follow(picture: Picture, last: Verdict, motion: Motion | None = None) -> Ver
     else:
         alignment = refined(alignment)
     verdict = judge(alignment, rivals=(), clicks_mm=NO_CLICKS)
-    tightness = last.earlier_tightness or last.support.tightness
-    if verdict.support.tightness < tightness - SLACKENING:
+    earlier = last.earlier_tightness or last.support.tightness
+    if verdict.support.tightness < earlier - SLACKENING:
         verdict = judge(loosened(alignment), rivals=(), clicks_mm=NO_CLICKS)
     else:
-        verdict = replace(verdict, earlier_tightness=tightness)
+        verdict = replace(verdict, earlier_tightness=earlier)
     holds = verdict.trusted and verdict.support.strength >= KEPT_STRENGTH * last.support.strength
     return verdict if holds else None

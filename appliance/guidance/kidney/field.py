@@ -33,6 +33,7 @@ class EdgeField:
 
     channels: Floats
     origin_mm: Points
+    transducer_to_reference: Matrix
 
     @classmethod
     def of(cls, picture: Picture) -> "EdgeField":
@@ -58,7 +59,7 @@ class EdgeField:
         some = np.abs(some[some[:, SEEN] > 0]) if some[:, SEEN].any() else some
         sizes = np.column_stack([np.linalg.norm(some[:, :3], axis=1), some[:, RIDGE:SEEN]])
         over_cores(_soften, shape[0], SOFTNESS * np.median(sizes, axis=0) + 1e-6, channels)
-        return cls(channels, origin_mm)
+        return cls(channels, origin_mm, picture.sweep.transducer_to_reference)
 
 
 def _extent(picture: Picture) -> tuple[Points, tuple[int, int, int]]:

@@ -11,6 +11,8 @@ from calibration.arrays import Floats, Points
 
 MIDDLE = len(OFFSETS_MM) // 2
 BEND_STEPS = 2
+SHARED_PULL = 2.0
+"""Neighbouring patches err together, so their pulls cancel less than independent ones would."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,6 @@ class Support:
     agreement: float
     """The mean of the seen curves on the surface: near 1 for a clear capsule, 0 for none."""
     tightness: float
-    """The agreement as a share of what the patches would reach if each could move on its own."""
     scatter_mm: float
     """The expected error from the patches' disagreement alone."""
     by_patch: Floats
@@ -44,10 +45,16 @@ class Support:
         return cls(
             coverage=float(seen / weights.sum()),
             agreement=float(total / max(seen, 1e-9)),
-            tightness=total / max(float(curves.max(axis=1).sum()), 1e-9),
+            tightness=tightness(alignment),
             scatter_mm=_scatter_mm(alignment),
             by_patch=curves[:, MIDDLE] / np.maximum(members.sum(axis=1), 1e-9),
         )
+
+
+def tightness(alignment: Alignment) -> float:
+    """The agreement as a share of what the patches would reach if each could move on its own."""
+    curves = _members(alignment) @ alignment.edges.curves
+    return max(float(curves[:, MIDDLE].sum()), 0.0) / max(float(curves.max(axis=1).sum()), 1e-9)
 
 
 def motion_covariance(alignment: Alignment) -> Floats:
@@ -66,7 +73,7 @@ def _members(alignment: Alignment) -> Floats:
 
 
 def _covariance(alignment: Alignment) -> Floats:
-    """A sandwich estimate: each patch pulls independently, and holds as its curve is peaked."""
+    """A sandwich estimate: each patch pulls by its slope, and holds as its curve is peaked."""
     edges, effects = alignment.edges, alignment.effects
     members = _members(alignment)
     curves = members @ edges.curves
@@ -77,7 +84,7 @@ def _covariance(alignment: Alignment) -> Floats:
     holds = alignment.weights * edges.seen * np.maximum(bends, 0)[alignment.model.patches]
     prior = np.eye(effects.shape[1])
     mobility = np.linalg.inv(effects.T @ (effects * holds[:, None]) + prior)
-    covariance: Floats = mobility @ (pulls.T @ pulls + prior) @ mobility
+    covariance: Floats = mobility @ (SHARED_PULL * pulls.T @ pulls + prior) @ mobility
     return covariance
 
 

@@ -9,12 +9,10 @@ from appliance.guidance.kidney.model import KidneyModel
 from calibration.arrays import Floats, Points
 from calibration.transforms import apply, rotate
 
-RIDGE_WEIGHT = 0.5
 RIM_INSET_MM = 0.7
 CORTEX_DEPTH_MM = 6.0
 CORTEX_SHARE = 0.2
 SINUS_SHARE = 0.08
-REGION_WEIGHT = 0.7
 
 
 class Template(NamedTuple):
@@ -24,7 +22,8 @@ class Template(NamedTuple):
     mixes: Floats
 
     @classmethod
-    def of(cls, model: KidneyModel, count: int) -> "Template":
+    def of(cls, model: KidneyModel, count: int, *, ridge: float, region: float) -> "Template":
+        """Against the capsule's step, `ridge` weighs its band and `region` the inside."""
         cortex_count, sinus_count = round(CORTEX_SHARE * count), round(SINUS_SHARE * count)
         rim = slice(count - cortex_count - sinus_count)
         cortex = np.flatnonzero(model.on_kidney)[:cortex_count]
@@ -37,7 +36,7 @@ class Template(NamedTuple):
         ct_to_kidney = np.linalg.inv(model.kidney_to_ct)
         mixes = [np.zeros((len(part), CHANNELS)) for part in parts_mm]
         mixes[0][:, :3] = rotate(ct_to_kidney, model.normals[rim])
-        mixes[0][:, RIDGE] = RIDGE_WEIGHT
+        mixes[0][:, RIDGE] = ridge
         mixes[0] *= model.weights[rim, None]
-        mixes[1][:, BRIGHT], mixes[2][:, BRIGHT] = -REGION_WEIGHT, REGION_WEIGHT
+        mixes[1][:, BRIGHT], mixes[2][:, BRIGHT] = -region, region
         return cls(apply(ct_to_kidney, np.concatenate(parts_mm)), np.concatenate(mixes))

@@ -13,8 +13,14 @@ from calibration.transforms import apply
 MAX_BOUND_MM = 5.0
 MIN_COVERAGE = 0.25
 MIN_STRENGTH = 0.3
-MIN_TIGHTNESS = 0.85
+MIN_TIGHTNESS = 0.75
+MIN_BENT_TIGHTNESS = 0.935
+"""A bend can draw another patient's kidney most of the way onto this one, but not all of it."""
+FAINT_TIGHTNESS = 0.9
+MAX_FAINT_SCATTER_MM = 1.1
+"""A faint capsule loosens the right fit too, but its patches still agree on the pose."""
 MIN_MARGIN = 0.1
+MIN_FAINT_MARGIN = 0.15
 """By how much of its own score a pose must beat every rival."""
 RIVAL_MM = 5.0
 MAX_CLICK_GAP_MM = 5.0
@@ -78,9 +84,14 @@ def _doubt(
         return "no kidney that fits the plan is in view; centre the probe on it, along its length"
     if support.coverage < MIN_COVERAGE:
         return f"too little of the kidney is seen; {hindrance or 'move the probe'}"
-    if support.tightness < MIN_TIGHTNESS:
-        return "the outline does not match the plan; check the patient, the side and the probe"
-    if margin(alignment, rivals) < MIN_MARGIN:
+    faint = support.tightness < FAINT_TIGHTNESS
+    loose = support.tightness < (MIN_BENT_TIGHTNESS if alignment.bent else MIN_TIGHTNESS)
+    if loose or (faint and support.scatter_mm > MAX_FAINT_SCATTER_MM):
+        return (
+            "nothing in view matches the plan's outline; centre the probe on the kidney, "
+            "and check the patient, the side and the probe's profile"
+        )
+    if margin(alignment, rivals) < (MIN_FAINT_MARGIN if faint else MIN_MARGIN):
         remedy = hindrance or "move the probe, or click on the kidney's edge near each pole"
         return f"more than one pose fits the picture; {remedy}"
     return None

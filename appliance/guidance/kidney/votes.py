@@ -17,7 +17,7 @@ from appliance.guidance.kidney.field import (
     EdgeField,
     smoothed,
 )
-from appliance.guidance.kidney.template import RIDGE_WEIGHT, Template
+from appliance.guidance.kidney.template import Template
 from calibration.arrays import Floats, Ints, Mask, Points
 from calibration.compiled import kernel, over_cores
 from calibration.transforms import unit
@@ -28,11 +28,8 @@ MAX_SKEW_DEG = 46.0
 SKEW_STEP_DEG = 14.0
 ROLLS_DEG = np.linspace(-88, 88, 9)
 """From an anterior approach to a posterior one."""
-CENTRE_LOW_MM = np.array([-72.0, 36.0, -60.0])
-CENTRE_HIGH_MM = np.array([72.0, 132.0, 60.0])
-"""With its centre further out, too little of a kidney is in view to trust."""
+USUAL_CENTRE_MM = np.array([0.0, 84.0, 0.0])
 DIRECTIONS = 48
-PEAKS_PER_TURN = 3
 GROUP = 8
 """Points summed in one byte."""
 FULL_VOTE = 127 // GROUP
@@ -60,14 +57,16 @@ def flank_turns() -> Floats:
     return np.concatenate([turns, np.diag([-1, 1, -1]) @ turns])
 
 
-def best_placings(field: EdgeField, template: Template, clicks_mm: Points) -> tuple[Floats, Floats]:
+def best_placings(
+    field: EdgeField, template: Template, clicks_mm: Points, *, range_mm: Points, per_turn: int
+) -> tuple[Floats, Floats]:
     """A few kidney-to-Transducer matrices for each turn, and their votes."""
     turns, directions = flank_turns(), sphere_points(DIRECTIONS)
     pooled = smoothed(field.channels)[::2, ::2, ::2]
     size = np.array([pooled.shape[2], pooled.shape[0], pooled.shape[1]])
     low, high = (
         np.clip(np.round((limit - field.origin_mm) / CELL_MM).astype(int), 0, size - 1)
-        for limit in (CENTRE_LOW_MM, CENTRE_HIGH_MM)
+        for limit in (USUAL_CENTRE_MM - range_mm, USUAL_CENTRE_MM + range_mm)
     )
     span = high - low + 1
     cells = np.round(template.points_mm @ turns.mT / CELL_MM).astype(int) + low
@@ -78,7 +77,7 @@ def best_placings(field: EdgeField, template: Template, clicks_mm: Points) -> tu
     after[1] += 1
 
     mixes = np.zeros((DIRECTIONS + 2, pooled.shape[-1]), np.float32)
-    mixes[:DIRECTIONS, :3], mixes[:DIRECTIONS, RIDGE] = directions, RIDGE_WEIGHT
+    mixes[:DIRECTIONS, :3], mixes[:DIRECTIONS, RIDGE] = directions, template.mixes[:, RIDGE].max()
     mixes[DIRECTIONS:, BRIGHT] = -0.7, 0.7
     evidence = np.zeros((len(mixes), *(before + size + after)[[1, 2, 0]]), np.int8)
     over_cores(_cast, len(mixes), np.moveaxis(pooled, -1, 0).copy(), mixes, before, evidence)
@@ -88,7 +87,7 @@ def best_placings(field: EdgeField, template: Template, clicks_mm: Points) -> tu
     kinds[:, brightness != 0] = DIRECTIONS + (brightness[brightness != 0] > 0)
     x, y, z = np.moveaxis(cells + before, -1, 0)
     starts = np.ravel_multi_index((kinds, y, z, x), evidence.shape)
-    peaks = np.zeros((len(turns), PEAKS_PER_TURN, 4), np.int64)
+    peaks = np.zeros((len(turns), per_turn, 4), np.int64)
     j, k, i = np.indices((span[1], span[2], evidence.shape[-1]))
     centres_mm = field.origin_mm + (np.stack([i, j, k], axis=-1) + low) * CELL_MM
     allowed = (i < span[0]) & _within_reach(centres_mm, clicks_mm, template)
