@@ -33,6 +33,8 @@ def read_slices(path: Path, probe: Probe) -> list[Slice]:
         frames = [(index, frame) for index, frame in enumerate(sequence.frames) if frame.has_image]
         if not frames:
             raise InputError("it holds no valid pictures; give a recording of ultrasound")
+        if "UltrasoundImageOrientation" not in sequence.fields and not frames[0][1].fields:
+            raise InputError("this is a plain volume, not a recording; give a Plus sequence file")
         probe = _as_recorded(probe, sequence)
         slices = [_slice(frame, index, probe) for index, frame in frames]
         return _posed(slices, [frame for _, frame in frames], probe)

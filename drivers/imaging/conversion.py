@@ -42,7 +42,7 @@ def convert_slices(slices: list[Slice], probe: Probe, *, spacing_mm: float | Non
     output = _output(deepest, probe, spacing_mm)
     columns, rows = output.size_pixels
     _require_room(len(slices) * rows * columns)
-    pictures = np.zeros((len(slices), rows, columns), np.uint8)
+    pictures = np.empty((len(slices), rows, columns), np.uint8)
     for geometry, alike in groupby(enumerate(slices), lambda pair: pair[1].geometry):
         lookup, ijk_to_plane = _picture_lookup(geometry, output)
         for index, one in alike:
@@ -114,7 +114,7 @@ def convert_sweep(sweep: Sweep, *, spacing_mm: float) -> Volume:
 
 def resample(stack: Stack, echoes: Grey, ijk_to_frame: Matrix, shape: Shape) -> Grey:
     """Trilinear interpolation on a grid, without averaging."""
-    voxels = np.zeros(shape, np.uint8)
+    voxels = np.empty(shape, np.uint8)
     planes = max(1, MAX_LOOKUP_VOXELS // (shape[1] * shape[2]))
     for first in range(0, shape[0], planes):
         slab = voxels[first : first + planes]

@@ -30,6 +30,15 @@ def _corners(echoes: Grey, at: Any, to_line: Any) -> Any:
 
 
 @inlined
+def _all_corners(echoes: Grey, to_line: Any) -> Ints:
+    """A picture has more pixels than its slice has cells, so packing every cell first pays."""
+    packed = np.empty(max(len(echoes) - np.int64(to_line) - 1, 0), uint32)
+    for at in range(len(packed)):
+        packed[at] = _corners(echoes, uint64(at), to_line)
+    return packed
+
+
+@inlined
 def _weighted(first: Any, second: Any, part: Any) -> Any:
     return uint32(uint32(first) * uint32(WHOLE - part) + uint32(second) * uint32(part))
 
@@ -53,11 +62,12 @@ def interpolate(
     runs: Ints,
     out: Grey,
 ) -> None:
-    """Fill some runs of a lookup: trilinearly, or bilinearly if `slice_step` is 0."""
+    """Fill some runs of a lookup, and blacken the gaps after them. In 2-D, `slice_step` is 0."""
     to_line, to_slice = uint64(line_step), uint64(slice_step)
     first, last = runs[start, 1], runs[stop, 1]
     greys = np.empty(last - first, np.uint8)
     near, far = np.empty(_BATCH, uint32), np.empty(_BATCH, uint32)
+    packed = _all_corners(echoes[: 0 if slice_step else len(echoes)], to_line)
     for begin in range(first, last, _BATCH):
         cells, blended = sources[begin : min(begin + _BATCH, last)], greys[begin - first :]
         along, across, between = parts[0, begin:], parts[1, begin:], parts[2, begin:]
@@ -72,10 +82,12 @@ def interpolate(
                 blended[n] = uint32(_weighted(below, above, between[n]) + 2**23) >> 24
         else:
             for n in range(len(cells)):
-                near[n] = _corners(echoes, uint64(cells[n]), to_line)
+                near[n] = packed[cells[n]]
             for n in range(len(cells)):
                 blended[n] = uint32(_bilinear(near[n], along[n], across[n]) + 2**15) >> 16
     for run in range(start, stop):
-        pixels, blended = out[runs[run, 0] :], greys[runs[run, 1] - first :]
-        for n in range(runs[run + 1, 1] - runs[run, 1]):
+        pixels = out[runs[run, 0] : runs[run + 1, 0]]
+        blended = greys[runs[run, 1] - first : runs[run + 1, 1] - first]
+        for n in range(len(blended)):
             pixels[n] = blended[n]
+        pixels[len(blended) :] = 0

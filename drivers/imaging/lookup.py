@@ -23,19 +23,22 @@ class Lookup(NamedTuple):
     parts: Grey
     """Shape (3, pixels): how far it lies toward the next sample, line and slice."""
     runs: Ints
-    """For each unbroken run of them, its flat index in the picture and its index here."""
+    """For each unbroken run of them, its flat index in the picture and its index here.
+
+    The first and last runs are empty, and mark the picture's ends.
+    """
 
     @classmethod
     def of(cls, imaged: Mask, sources: Ints, parts: Grey) -> "Lookup":
         changes = np.flatnonzero(np.diff(imaged.ravel(), prepend=False, append=False))
-        starts, stops = np.append(changes, [0, 0]).reshape(-1, 2).T
+        starts, stops = np.r_[0, 0, changes, imaged.size, imaged.size].reshape(-1, 2).T
         lengths = stops - starts
         runs = np.column_stack([starts, np.cumsum(lengths) - lengths])
         return cls(imaged, sources[imaged], np.stack([part[imaged] for part in parts]), runs)
 
     def read(self, echoes: Grey, out: Grey | None = None) -> Grey:
-        """From one slice or a stack of them. Pixels that were not imaged are left black."""
-        out = np.zeros(self.imaged.shape, np.uint8) if out is None else out
+        """From one slice or a stack of them. Pixels that were not imaged are black."""
+        out = np.empty(self.imaged.shape, np.uint8) if out is None else out
         flat = np.require(echoes, requirements=("C", "W")).reshape(-1)
         count, table = len(self.runs) - 1, (self.sources, self.parts, self.runs, out.reshape(-1))
         if echoes.ndim == 2:

@@ -29,6 +29,12 @@ def test_sequences_that_itk_wrote_are_read(tmp_path, suffix, compressed):
     assert [frame.number("Timestamp") for frame in frames[:3]] == [None, None, 1.5]
 
 
+def test_a_volume_is_not_taken_for_a_recording(tmp_path):
+    write_volume(tmp_path / "plan.nrrd", Volume(PIXELS, np.eye(4)))
+    with pytest.raises(InputError, match="plain volume"):
+        read_sweeps(tmp_path / "plan.nrrd", PROBE)
+
+
 def test_itk_reads_our_sequences(tmp_path):
     image = SimpleITK.ReadImage(scans.save(tmp_path / "a.igs.mha", PIXELS))
     assert np.array_equal(SimpleITK.GetArrayFromImage(image), PIXELS)
