@@ -30,11 +30,11 @@ def _corners(echoes: Grey, at: Any, to_line: Any) -> Any:
 
 
 @inlined
-def _all_corners(echoes: Grey, to_line: Any) -> Ints:
+def _all_corners(echoes: Grey, line_step: int) -> Ints:
     """A picture has more pixels than its slice has cells, so packing every cell first pays."""
-    packed = np.empty(max(len(echoes) - np.int64(to_line) - 1, 0), uint32)
+    packed = np.empty(max(len(echoes) - line_step - 1, 0), uint32)
     for at in range(len(packed)):
-        packed[at] = _corners(echoes, uint64(at), to_line)
+        packed[at] = _corners(echoes, uint64(at), uint64(line_step))
     return packed
 
 
@@ -67,7 +67,7 @@ def interpolate(
     first, last = runs[start, 1], runs[stop, 1]
     greys = np.empty(last - first, np.uint8)
     near, far = np.empty(_BATCH, uint32), np.empty(_BATCH, uint32)
-    packed = _all_corners(echoes[: 0 if slice_step else len(echoes)], to_line)
+    packed = _all_corners(echoes[: 0 if slice_step else len(echoes)], line_step)
     for begin in range(first, last, _BATCH):
         cells, blended = sources[begin : min(begin + _BATCH, last)], greys[begin - first :]
         along, across, between = parts[0, begin:], parts[1, begin:], parts[2, begin:]

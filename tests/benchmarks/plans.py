@@ -19,11 +19,11 @@ READER = """
 import json, re, sys, time
 from pathlib import Path
 from drivers.files.plan import read_plan
-start = time.perf_counter()
+start, cpu_start = time.perf_counter(), time.process_time()
 plan = read_plan(sys.argv[1], side="right", kidney="1", tumour="2")
-seconds = time.perf_counter() - start
+seconds, cpu_s = time.perf_counter() - start, time.process_time() - cpu_start
 peak_kb = int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
-print(json.dumps([seconds, peak_kb / 1e6, plan.kidney.volume_ml, plan.tumour.volume_ml]))
+print(json.dumps([seconds, cpu_s, peak_kb / 1e6, plan.kidney.volume_ml]))
 """
 
 
@@ -56,12 +56,12 @@ def main():
                     [sys.executable, "-c", READER, path],
                     env=os.environ | {"XDG_CACHE_HOME": folder},
                 )
-                seconds, peak_gb, kidney_ml, _ = json.loads(printed)
+                seconds, cpu_s, peak_gb, kidney_ml = json.loads(printed)
                 assert abs(kidney_ml / RIGHT.volume_ml - 1) < 0.02
                 verdict = "met" if seconds <= target_s and peak_gb <= 1.5 else "MISSED"
                 print(
-                    f"{name}, 512x512x600, {state}: {seconds:.2f} s, {peak_gb:.2f} GB "
-                    f"(target {target_s} s and 1.5 GB, {verdict})"
+                    f"{name}, 512x512x600, {state}: {seconds:.2f} s ({cpu_s:.2f} s of CPU), "
+                    f"{peak_gb:.2f} GB (target {target_s} s and 1.5 GB, {verdict})"
                 )
 
 
