@@ -24,6 +24,8 @@ MAX_ERROR_MM = 4.0
 CLEARLY_WORSE = 1.25
 MISLABELLED_MM = 4.0
 """A dot this far from where the tracker expects it is taken for an echo, if another is nearer."""
+LEAST_OFF_LINE_MM = 1.2
+"""Rows are found before their dots are centred, so they need this much slack."""
 SPARE_DOTS = 22
 TRIAL_PICTURES = 40
 TRIAL_PIXELS_MM = (0.04, 0.06, 0.09, 0.135, 0.2, 0.3, 0.45)
@@ -35,6 +37,7 @@ class WireSettings:
     """Roughly; without it, or if it finds no wires, sizes are tried."""
     clip: tuple[int, int, int, int] | None = None
     """First column, first row, width and height of the part to search."""
+    off_line_mm: float = LEAST_OFF_LINE_MM
     centring: Centring = field(default_factory=Centring)
     refinement: Refinement = "NONE"
     isotropic: bool = False
@@ -75,7 +78,7 @@ class _Search:
             raise InputError("the clip rectangle misses its pictures; correct ClipRectangleOrigin")
         most = 3 * len(wires.ends_mm) + SPARE_DOTS
         dots, brightness = candidate_dots(part, settings.pixel_mm, most=most)
-        rows = rows_of(dots * settings.pixel_mm, brightness)
+        rows = rows_of(dots * settings.pixel_mm, brightness, off_line_mm=settings.off_line_mm)
         return cls(
             shot, part, np.array([left, top]), settings.pixel_mm, settings.centring, dots, rows
         )
@@ -83,7 +86,7 @@ class _Search:
     def ways(self, wires: NWires, facing: tuple[int, int]) -> Floats:
         return self.dots[labellings(self.dots * self.pixel_mm, self.rows, wires, facing)]
 
-    def likeliest(self, ways: Floats, wires: NWires, image_to_probe: Matrix) -> Floats:
+    def likeliest(self, ways: Floats, wires: NWires, image_to_probe: Matrix) -> tuple[Floats, bool]:
         """The tracker only chooses among sound patterns, so it cannot hide a real error."""
         phantom_to_image = np.linalg.solve(image_to_probe, self.shot.phantom_to_probe)
         expected = wires.dots(phantom_to_image[np.newaxis]) - self.corner
@@ -138,14 +141,17 @@ def calibrate_wires(
 def _cuts(
     searches: Sequence[_Search], wires: NWires, facing: tuple[int, int], rough: Matrix | None = None
 ) -> Cuts:
-    frames, dots = [], []
+    """Without a `rough` calibration, the dots too are rough."""
+    found, clear = {}, []
     for frame, search in enumerate(searches):
         if len(ways := search.ways(wires, facing)):
-            frames.append(frame)
-            way = ways[0] if rough is None else search.likeliest(ways, wires, rough)
-            dots.append(way + search.corner)
+            way, bright = (ways[0], True) if rough is None else search.likeliest(ways, wires, rough)
+            found[frame] = way + search.corner
+            clear += [frame] * bright
+    # A very faint dot may be an echo standing in for a wire that does not show.
+    frames = clear if len(clear) >= max(MIN_PICTURES, len(found) / 3) else list(found)
     poses = np.array([searches[frame].shot.phantom_to_probe for frame in frames])
-    return Cuts(wires, frames, np.array(dots), poses)
+    return Cuts(wires, frames, np.array([found[frame] for frame in frames]), poses)
 
 
 def _with_pixel_size(shots: Sequence[Shot], wires: NWires, given: WireSettings) -> WireSettings:

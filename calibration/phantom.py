@@ -51,7 +51,8 @@ class NWires:
         along = self.directions[0, 0]
         gap_mm = self.corners_mm[0, 1] - self.corners_mm[0, 0]
         across = unit(gap_mm - along * (gap_mm @ along))
-        return self.ends_mm[:, ::2].mean(axis=2) @ np.array([across, np.cross(along, across)]).T
+        axes = np.array([across, np.cross(along, across)])
+        return np.asarray(self.ends_mm[:, ::2].mean(axis=2) @ axes.T)
 
     def diagonal_points_mm(self, dots: Floats) -> Points:
         """Where the diagonals were cut, by similar triangles, from dots (..., patterns, 3, 2)."""

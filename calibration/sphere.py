@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+import scipy  # Loads `signal`, which is slow to import, only if it is used.
 from scipy import ndimage
 from scipy.optimize import least_squares
-from scipy.signal import fftconvolve
 
 from calibration.arrays import Floats, Mask, Points
 from calibration.errors import InputError
-from calibration.fitting import root_mean_square
 
 Sampler: TypeAlias = Callable[[Points], Floats]
 """Grey levels at points; NaN where nothing was imaged."""
@@ -36,9 +35,7 @@ class SphereFit:
     centre_mm: Points
     diameters_mm: Floats
     """Along the array, the beam and the sweep: each depends on another part of the profile."""
-    edges_mm: Points
     on_surface: Mask
-    roughness_mm: float
 
 
 def measure_sphere(sample: Sampler, box_mm: Points, diameter_mm: float) -> SphereFit:
@@ -68,8 +65,10 @@ def _candidates(sample: Sampler, box_mm: Points, radius_mm: float) -> list[tuple
     means, covered = [], np.ones(greys.shape, bool)
     for part in (radii <= 0.9, (radii > 1.05) & (radii <= 1.4)):
         kernel = (part / max(part.sum(), 1)).astype(np.float32)
-        share = fftconvolve(seen, kernel, "same")
-        means.append(fftconvolve(np.nan_to_num(greys), kernel, "same") / np.maximum(share, 0.1))
+        share = scipy.signal.fftconvolve(seen, kernel, "same")
+        means.append(
+            scipy.signal.fftconvolve(np.nan_to_num(greys), kernel, "same") / np.maximum(share, 0.1)
+        )
         covered &= share > 0.9
     contrast = (means[0] - means[1]) * covered
     size = np.abs(contrast)
@@ -97,8 +96,7 @@ def _fit(sample: Sampler, centre_mm: Points, sign: float, radius_mm: float) -> S
     # Neighbours share their echoes, so a fit to speckle is smooth, but not over the whole surface.
     on_surface = np.abs(misses(values)) < ON_SURFACE_RADII
     on_surface &= np.isin(falls.argmax(axis=1), (0, len(RADII) - 1), invert=True)
-    roughness_mm = radius_mm * root_mean_square(np.append(misses(values)[on_surface], 0))
-    return SphereFit(values[:3], 2 * np.abs(values[3:]), edges_mm, on_surface, roughness_mm)
+    return SphereFit(values[:3], 2 * np.abs(values[3:]), on_surface)
 
 
 def _even_directions(count: int) -> Points:

@@ -1,6 +1,5 @@
 """Finds the bright dots that wires make in a picture. Positions are (column, row)."""
 
-import math
 from functools import reduce
 from typing import NamedTuple
 
@@ -16,7 +15,8 @@ LONGEST_DOT_MM = 12.0
 SEPARATION_MM = (1.8, 2.4)
 """Down and across. Within this box only the brightest peak counts."""
 FAINTEST_SHARE = 0.04
-CENTRING_REACH_MM = (2.2, 5.0)
+CENTRING_DOWN_MM = 2.2
+CENTRING_ACROSS_MM = (5.0, 10.0)
 _IN_ONE_WINDOW = np.pad(np.ones((1, 3, 3), bool), [(1, 1), (0, 0), (0, 0)])
 
 
@@ -49,13 +49,17 @@ def candidate_dots(picture: Grey, pixel_mm: float, *, most: int) -> tuple[Floats
     return places[kept] * step + (step - 1) / 2, values[peaks[kept]] / values.max(initial=1e-9)
 
 
-def centred_dots(picture: Grey, dots: Floats, pixel_mm: float, centring: Centring) -> Floats:
+def centred_dots(
+    picture: Grey, dots: Floats, pixel_mm: float, centring: Centring
+) -> tuple[Floats, bool]:
     """Move each rough place to the centre of brightness of its patch, as Plus measures it.
 
     A tenth of a pixel here can turn the result by half a degree, so Plus's settings are kept to.
+    Also says whether every dot is bright enough by those settings.
     """
     bar = 2 * round(centring.bar_mm / pixel_mm) + 1
-    reach = np.rint(np.array(CENTRING_REACH_MM) / pixel_mm).astype(int) + 2
+    reach_mm = np.array([CENTRING_DOWN_MM, np.clip(centring.bar_mm, *CENTRING_ACROSS_MM)])
+    reach = np.rint(reach_mm / pixel_mm).astype(int) + 2
     places = np.rint(dots).reshape(-1, 2).astype(int)
     rows, columns = (
         (places[:, [1 - axis]] + np.arange(-reach[axis], reach[axis] + 1)).clip(0, size - 1)
@@ -76,24 +80,24 @@ def centred_dots(picture: Grey, dots: Floats, pixel_mm: float, centring: Centrin
     weights = opened * (patches == own[:, np.newaxis, np.newaxis])
     across, down = weights.sum(axis=1) + 1e-9, weights.sum(axis=2) + 1e-9
     centres = np.average(columns, 1, across), np.average(rows, 1, down)
-    return np.column_stack(centres).reshape(dots.shape)
+    return np.column_stack(centres).reshape(dots.shape), not lost.any()
 
 
 def _opened(windows: Grey, radius: int) -> Grey:
     """Opening by a disc; shifting whole stacks is many times faster than scipy's filter."""
-    _, rows, columns = windows.shape
+    if radius == 0:
+        return windows.copy()
+    padded = np.pad(windows, [(0, 0), (radius, radius), (radius, radius)])
+    down, across = np.indices((2 * radius + 1,) * 2) - radius
+    offsets = (down * padded.shape[2] + across)[np.hypot(down, across) <= radius]
+    flat, margin = padded.reshape(-1), offsets.max()
     for extreme in (np.minimum, np.maximum):
-        padded = np.pad(windows, [(0, 0), (radius, radius), (radius, radius)])
-        shifted = (
-            padded[:, row : row + rows, column : column + columns]
-            for row, column in np.ndindex(2 * radius + 1, 2 * radius + 1)
-            if math.hypot(row - radius, column - radius) <= radius
-        )
-        windows = reduce(extreme, shifted)
-    return windows
+        shifted = (flat[margin + offset : len(flat) - margin + offset] for offset in offsets)
+        flat[margin:-margin] = reduce(extreme, shifted)
+    return padded[:, radius:-radius, radius:-radius]
 
 
 def _binned(picture: Grey, step: int) -> Floats:
     rows, columns = (size - size % step for size in picture.shape)
     lines = picture[:rows, :columns].reshape(-1, step, columns).sum(axis=1, dtype=np.uint16)
-    return lines.reshape(len(lines), -1, step) @ np.ones(step, np.float32)
+    return np.asarray(lines.reshape(len(lines), -1, step) @ np.ones(step, np.float32))

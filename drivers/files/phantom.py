@@ -9,7 +9,7 @@ import numpy as np
 
 from calibration.arrays import Points
 from calibration.errors import InputError
-from calibration.nwire import WireSettings
+from calibration.nwire import LEAST_OFF_LINE_MM, WireSettings
 from calibration.phantom import NWires
 from calibration.wire_dots import Centring
 from calibration.wire_fit import Refinement
@@ -92,6 +92,7 @@ def _settings(segmentation: Element | None, algorithm: dict[str, str]) -> WireSe
     return WireSettings(
         number("ApproximateSpacingMmPerPixel", 0.02, 1),
         _clip(segmentation),
+        max(number("CollinearPointsMaxDistanceFromLineMm", 0, 10) or 0, LEAST_OFF_LINE_MM),
         centring,
         cast(Refinement, refinement),
         isotropic=algorithm.get("IsotropicPixelSpacing", "").upper() == "TRUE",

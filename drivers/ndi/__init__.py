@@ -1,0 +1,1 @@
+"""The serial protocol of NDI Aurora and Polaris trackers. No I/O."""
