@@ -55,6 +55,9 @@ class ConsoleServer:
         self._server = await listen(self._accept, address, port)
         return port_of(self._server)
 
+    def __len__(self) -> int:
+        return len(self._consoles)
+
     def refresh(self) -> None:
         """The display may have changed."""
         for console in self._consoles:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import NoReturn
 
 from calibration.probe import Probe
 from drivers.igtl.codec import encode
-from drivers.igtl.framing import BrokenStream, Fault
+from drivers.igtl.framing import BrokenStream, Fault, Packet
 from drivers.igtl.intake import Event, Intake
 from drivers.igtl.link import cause_of, packets
 from drivers.igtl.messages import StatusMessage
@@ -30,7 +31,10 @@ class ScannerLost:
 
 
 class Scanner:
-    """Calls `on_event`, in order, with every slice, sweep, fault and loss."""
+    """Calls `on_event`, in order, with every slice, sweep, fault and loss.
+
+    `on_image` gets each usable IMAGE as it came.
+    """
 
     def __init__(
         self,
@@ -40,14 +44,22 @@ class Scanner:
         device: str | None = None,
         built_in_probe: bool = False,
         greet: bool = True,
+        on_image: Callable[[Packet], None] = lambda _: None,
     ) -> None:
         self._new_intake = partial(Intake, probe, device=device, built_in_probe=built_in_probe)
-        self._on_event, self._greet = on_event, greet
+        self._on_event, self._on_image, self._greet = on_event, on_image, greet
+        self._turned_s = math.inf
         self.unreachable: str | None = None
         """Why there is no connection, while there is none."""
 
+    @property
+    def stalled(self) -> bool:
+        """An absent or silent scanner is no stall: this then still tries, or times out."""
+        return time.monotonic() > self._turned_s + DEAD_LINK_S + 2 * CONNECT_LIMIT_S
+
     async def run(self, host: str, port: int) -> NoReturn:
         while True:
+            self._turned_s = time.monotonic()
             try:
                 async with asyncio.timeout(CONNECT_LIMIT_S):
                     reader, writer = await asyncio.open_connection(host, port)
@@ -85,9 +97,11 @@ class Scanner:
         try:
             async with asyncio.timeout(DEAD_LINK_S) as dead_link:
                 async for packet in packets(reader):
-                    now_s = time.monotonic()
+                    now_s = self._turned_s = time.monotonic()
                     dead_link.reschedule(loop.time() + DEAD_LINK_S)
                     events = [packet] if isinstance(packet, Fault) else intake.take(packet, now_s)
+                    if isinstance(packet, Packet) and not all(isinstance(e, Fault) for e in events):
+                        self._on_image(packet)
                     for event in events:
                         self._on_event(event)
                     if watch:

@@ -14,6 +14,7 @@ from calibration.probe import Probe
 from drivers.igtl.codec import encode
 from drivers.igtl.link import listen, packets, port_of
 from drivers.imaging.sweep import Slice
+from simulators.faults import Fault, FaultyLink, Kind
 
 SLICES_PER_S = 30.0
 DEVICE = "Scanlines"
@@ -38,6 +39,11 @@ def image_of(frame: Frame, probe: Probe, timestamp_s: float) -> bytes:
         frequency_hz = 1000 * sampling.sound_speed_m_s / (2 * geometry.sample_mm)
         message.metadata["SamplingFrequencyHz"] = repr(float(frequency_hz))
     return encode(message, version=2 if message.metadata else 1)
+
+
+def frozen(stuck: Frame, live: Frame) -> Frame:
+    """The worst freeze: old echoes under new angles and stamps."""
+    return [replace(new, echoes=old.echoes) for old, new in zip(stuck, live, strict=False)]
 
 
 def single_slices(slices: Iterable[Slice]) -> Iterator[Frame]:
@@ -71,9 +77,19 @@ class ScannerSimulator:
     """Scans while it has a client, and stamps each IMAGE with the time at which it is sent."""
 
     def __init__(
-        self, frames: Iterator[Frame], probe: Probe, *, slices_per_s: float = SLICES_PER_S
+        self,
+        frames: Iterator[Frame],
+        probe: Probe,
+        *,
+        slices_per_s: float = SLICES_PER_S,
+        faults: Iterable[Fault] = (),
     ) -> None:
-        self._frames, self._probe, self._slices_per_s = frames, probe, slices_per_s
+        self._frames, self._slices_per_s = frames, slices_per_s
+        self.link = FaultyLink[Frame](
+            faults, lambda frame, stamp_s: image_of(frame, probe, stamp_s), frozen=frozen
+        )
+        self.scanned_s = 0.0
+        """The clock of the faults' timetable, which stops while nobody is connected."""
         self._clients: set[asyncio.StreamWriter] = set()
         self._watched = asyncio.Event()
         self.newest: Slice | None = None
@@ -98,14 +114,19 @@ class ScannerSimulator:
     async def _stream(self) -> None:
         due_s = time.monotonic()
         while frame := await asyncio.to_thread(next, self._frames, None):
-            await self._watched.wait()
+            unplugged = self.link.suffers(Kind.DISCONNECT, self.scanned_s)
+            if not unplugged:
+                await self._watched.wait()
             # When late, it carries on from now: a motor cannot hurry.
             due_s = max(due_s, time.monotonic())
             await asyncio.sleep(due_s - time.monotonic())
             due_s += len(frame) / self._slices_per_s
-            image = image_of(frame, self._probe, time.time())
+            image = self.link.carry(frame, self.scanned_s, time.time())
+            self.scanned_s += len(frame) / self._slices_per_s
             for client in self._clients:
-                if client.transport.get_write_buffer_size() < MAX_BACKLOG_BYTES:
+                if unplugged:
+                    client.transport.abort()
+                elif client.transport.get_write_buffer_size() < MAX_BACKLOG_BYTES:
                     client.write(image)
             self.newest = max(frame, key=lambda one: one.time_s)
 

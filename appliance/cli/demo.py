@@ -5,6 +5,7 @@ import itertools
 import os
 import statistics
 import sys
+import tempfile
 import time
 from collections import deque
 from pathlib import Path
@@ -15,7 +16,7 @@ import typer
 from appliance.cli.demo_picture import Moment, save_picture
 from appliance.cli.options import JsonOption, new_app, print_json
 from appliance.cli.running import run_until_stopped
-from appliance.service.config import LOOPBACK, Config, ConsoleTable, ScannerTable
+from appliance.service.config import LOOPBACK, Config, ConsoleTable, RecordingTable, ScannerTable
 from appliance.service.service import Service
 from calibration.errors import InputError
 from calibration.probe import BUILT_IN_PROBES
@@ -52,7 +53,8 @@ def demo(
         print("Preparing a simulated patient. The first run also compiles, which takes a while.")
     case = random_case(seed, breathing_mm=BREATHING_MM, probe=BUILT_IN_PROBES[PROBE])
     run = _Demo(case, as_json=as_json)
-    run_until_stopped(run.play(seconds))
+    with tempfile.TemporaryDirectory() as state_dir:
+        run_until_stopped(run.play(seconds, Path(state_dir)))
     if run.moments:
         save_picture(picture, run.moments, case.probe)
     median_mm = statistics.median(run.errors_mm) if run.errors_mm else None
@@ -81,12 +83,15 @@ class _Demo:
         self.errors_mm: list[float] = []
         self.moments: deque[Moment] = deque(maxlen=MOMENTS_KEPT)
 
-    async def play(self, seconds: float) -> None:
+    async def play(self, seconds: float, state_dir: Path) -> None:
         async with asyncio.TaskGroup() as group:
             port = asyncio.get_running_loop().create_future()
             scanning = group.create_task(self._scanner.run(str(LOOPBACK), 0, port.set_result))
             config = Config(
-                scanner=ScannerTable(probe=PROBE, port=await port), console=ConsoleTable(port=0)
+                state_dir=state_dir,
+                scanner=ScannerTable(probe=PROBE, port=await port),
+                console=ConsoleTable(port=0),
+                recording=RecordingTable(enabled=False),
             )
             service = Service(config, self._case.probe, self._case.plan)
             serving = group.create_task(service.run())

@@ -21,6 +21,7 @@ from drivers.imaging.plan import Side
 from drivers.imaging.sweep import Slice
 from simulators.cases import random_case
 from simulators.console import ConsoleSimulator
+from simulators.faults import Fault, Kind
 from simulators.grades import Grade
 from simulators.scanner import SLICES_PER_S, ScannerSimulator, looped, single_slices, whole_sweeps
 
@@ -47,10 +48,15 @@ def scanner(
         Path | None, typer.Option(help="Write the patient's label map here, for --plan.")
     ] = None,
     rate: Annotated[float, typer.Option(min=0.1, help="Slices a second.")] = SLICES_PER_S,
+    fault: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND:START:SECONDS", help=f"May be repeated: {', '.join(Kind)}."),
+    ] = None,
     port: PortOption = SCANNER_PORT,
     seconds: SecondsOption = None,
 ) -> None:
     """Be a scanner on the loopback address, imaging a simulated patient or replaying a file."""
+    faults = [Fault.parse(text) for text in fault or []]
     slices: Iterable[Slice]
     if replay:
         if probe is None or labels or save_plan:
@@ -76,7 +82,7 @@ def scanner(
     if whole:
         _need_motor(profile, probe, "--whole")
     frames = whole_sweeps(slices) if whole else single_slices(slices)
-    simulator = ScannerSimulator(frames, profile, slices_per_s=rate)
+    simulator = ScannerSimulator(frames, profile, slices_per_s=rate, faults=faults)
     run_until_stopped(simulator.run(str(LOOPBACK), port, _announce), seconds=seconds)
 
 

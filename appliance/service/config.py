@@ -69,6 +69,13 @@ class WebTable(Table):
     port: ListeningPort = 8080
 
 
+class RecordingTable(Table):
+    enabled: bool = True
+    raw: bool = False
+    """Also keep each IMAGE as it came, RF included."""
+    min_free_gb: float = Field(default=2.0, ge=0)
+
+
 class RegistrationTable(Table):
     method: Annotated[str, AfterValidator(check_method)] = AUTO
 
@@ -78,6 +85,7 @@ class Config(Table):
     scanner: ScannerTable
     console: ConsoleTable = ConsoleTable()
     web: WebTable = WebTable()
+    recording: RecordingTable = RecordingTable()
     registration: RegistrationTable = RegistrationTable()
 
 

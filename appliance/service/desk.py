@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +13,11 @@ import numpy as np
 
 from appliance.guidance.guide import NO_CASE, Guide
 from appliance.guidance.kidney.methods import check_method
-from appliance.guidance.report import Guidance
+from appliance.guidance.report import Guidance, State
+from appliance.service.archive import Archive
 from appliance.service.calls import Call, Step, take_step
 from appliance.service.case import CaseSummary, Diary, OpenCase
+from appliance.service.case_store import UPLOADS
 from appliance.service.config import Config
 from appliance.service.metrics import Metrics
 from appliance.service.notices import Notices
@@ -24,6 +28,7 @@ from calibration.probe import Probe
 from drivers.console import MAX_CLICKS
 from drivers.files.access import naming
 from drivers.files.plan import read_plan
+from drivers.igtl.framing import Packet
 from drivers.imaging.plan import Plan, Side
 from drivers.imaging.sweep import Slice, Sweep
 
@@ -57,12 +62,13 @@ class Desk:
         self._notices = Notices()
         self._diary: Diary | None = None
         self._changing = asyncio.Lock()
+        self._archive = Archive(config, probe)
         self.worker = GuidanceWorker(self._new_guide, self._take_step, self.note)
 
     @property
     def uploads_dir(self) -> Path:
         """A private folder for plans on their way in. Delete each once it has been read."""
-        folder = self._config.state_dir / "uploads"
+        folder = self._config.state_dir / UPLOADS
         with naming(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
@@ -74,12 +80,36 @@ class Desk:
 
     def alarms(self) -> list[str]:
         """Technical faults that stand, or have only just passed."""
-        return [*filter(None, self._standing_faults()), *self._notices.shown(time.monotonic())]
+        standing = filter(None, [*self._standing_faults(), self._archive.alarm])
+        return [*standing, *self._notices.shown(time.monotonic())]
 
     def metrics_text(self) -> bytes:
         self.metrics.case_open.set(self.case is not None)
+        self.metrics.recording.set(self._archive.recorder is not None)
+        with suppress(OSError):
+            self.metrics.disk_free.set(shutil.disk_usage(self._config.state_dir).free)
         self.metrics.alarms.set(len(self.alarms()))
         return self.metrics.text(self.guidance())
+
+    async def start(self, warm_up: Callable[[], Awaitable[None]], plan: Plan | None) -> None:
+        """Warm up, then open `plan`, or else resume a case that a crash cut short."""
+        store = self._archive.store
+        async with self._changing:
+            store.claim()
+            if plan:
+                store.forget()
+            await warm_up()
+            if case := await asyncio.to_thread(store.resumable):
+                await self._resume(case)
+        if plan:
+            await self.open_plan(plan)
+
+    async def stop(self, *, crashed: bool) -> None:
+        """Close the recording. Only a crash leaves the case to be resumed."""
+        if not crashed:
+            await self._end_case()
+        await self._archive.stop_recording()
+        self._archive.store.release()
 
     async def open_case(
         self,
@@ -98,20 +128,14 @@ class Desk:
     async def open_plan(self, plan: Plan, method: str | None = None) -> OpenCase:
         case = OpenCase.new(plan, check_method(method or self._config.registration.method))
         async with self._changing:
-            guide = self._new_guide(case)
-            opening = Call("open_case", plan)
-            step = await asyncio.to_thread(take_step, guide, opening, time.monotonic())
-            self._end_case()
-            self.case, self._diary = case, Diary(case, time.monotonic())
-            self.worker.change_case(guide, plan, step.guidance)
-            self._take_step(step)
-        logger.info("case %s is open", case.id)
+            case = await self._begin_case(case)
+            await asyncio.to_thread(self._archive.store.keep, case)
         return case
 
     async def close_case(self) -> CaseSummary:
         """Empty every surface. An InputError if no case is open."""
         async with self._changing:
-            if summary := self._end_case():
+            if summary := await self._end_case():
                 return summary
         raise InputError(f"{NO_CASE}, so there is none to close")
 
@@ -147,6 +171,7 @@ class Desk:
                 raise InputError(refusal)
             self.case = replace(self.case, method=name)
             self._note_action(f"method {name}")
+            await asyncio.to_thread(self._archive.store.keep, self.case)
 
     def note(self, fault: str) -> None:
         self.metrics.faults.inc()
@@ -155,15 +180,25 @@ class Desk:
     def offer_slice(self, one: Slice) -> None:
         self.latest_slice = one
         self.metrics.slices.inc()
+        if recorder := self._archive.recorder:
+            recorder.note_picture(one)
         if self.probe.motor:
+            shed = self.worker.shed_slices
             self.worker.offer_slice(one)
+            self.metrics.shed.inc(self.worker.shed_slices - shed)
 
     def offer_sweep(self, sweep: Sweep, *, whole: bool) -> None:
         self.latest_sweep = sweep
         self.metrics.sweeps.inc()
         if whole:
             self.latest_slice = sweep.slices[len(sweep.slices) // 2]
+        if recorder := self._archive.recorder:
+            recorder.note_picture(sweep)
         self.worker.offer_sweep(sweep, whole=whole)
+
+    def offer_raw(self, image: Packet) -> None:
+        if self._config.recording.raw and (recorder := self._archive.recorder):
+            recorder.note_raw(image)
 
     def input_lost(self, reason: str) -> None:
         """The scanner is silent or closed, or the tracker no longer sees the probe."""
@@ -175,7 +210,28 @@ class Desk:
         method = case.method if case else self._config.registration.method
         return Guide(self.probe.motor, method=method)
 
-    def _end_case(self) -> CaseSummary | None:
+    async def _resume(self, case: OpenCase) -> None:
+        """It is not kept anew, or a service that crashed in a loop would keep it for ever."""
+        try:
+            await self._begin_case(case)
+        except InputError as error:
+            logger.warning("the last case is not resumed: %s", error)
+            self._archive.store.forget()
+        else:
+            self._note_action("resumed after a crash")
+
+    async def _begin_case(self, case: OpenCase) -> OpenCase:
+        guide, opening = self._new_guide(case), Call("open_case", case.plan)
+        step = await asyncio.to_thread(take_step, guide, opening, time.monotonic())
+        await self._end_case()
+        self.case = self._archive.start_recording(case)
+        self._diary = Diary(case, time.monotonic())
+        self.worker.change_case(guide, case.plan, step.guidance)
+        self._take_step(step)
+        logger.info("case %s is open", case.id)
+        return self.case
+
+    async def _end_case(self) -> CaseSummary | None:
         if not (self.case and self._diary):
             return None
         now_s = time.monotonic()
@@ -187,16 +243,26 @@ class Desk:
         guide = self._new_guide()
         self.worker.change_case(guide, None, guide.report(now_s))
         self._on_change()
+        await self._archive.stop_recording()
+        await asyncio.to_thread(self._archive.store.forget)
         return self.last_case
 
     def _note_action(self, name: str, refusal: str | None = None) -> None:
         if self._diary:
             self._diary.note_action(name, refusal)
+        if recorder := self._archive.recorder:
+            recorder.note_action(name, refusal)
+        if name == "reacquire" and not refusal:
+            self._archive.note_activity()
 
     def _take_step(self, step: Step) -> None:
         self._on_change()
         now_s = time.monotonic()
         if self._diary:
             self._diary.note(step.guidance, now_s)
+        if recorder := self._archive.recorder:
+            recorder.note_step(step)
+        if step.guidance.state is State.TRACKING:
+            self._archive.note_activity()
         if isinstance(step.call.subject, Slice):
             self.metrics.latency.observe(now_s - step.call.subject.time_s)

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import math
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from drivers.imaging.sweep import Slice, Sweep
 
 REPORT_PERIOD_S = 0.1
 CATCH_UP_LIMIT_S = 0.5
+LONGEST_SEARCH_S = 180.0
+"""Well beyond the slowest method."""
 MAX_WAITING_SLICES = 15
 """Half a second. Older ones are shed, to stay current; their sweep still has them."""
 FAILED = "guidance failed and has started afresh; see the log"
@@ -63,9 +66,15 @@ class GuidanceWorker:
         self._jobs: deque[_Job] = deque()
         self._has_jobs, self._idle = asyncio.Event(), asyncio.Event()
         self._searches: asyncio.Queue[tuple[Guide, Search]] = asyncio.Queue()
-        self.shed: Counter[str] = Counter()
-        self.stepped_s = time.monotonic()
-        self.searching_since_s: float | None = None
+        self._stepped_s = time.monotonic()
+        self._search_due_s = math.inf
+        self.shed_slices = 0
+
+    def stalled(self, limit_s: float) -> bool:
+        """Whether a call has taken this long, or a search will never end."""
+        return time.monotonic() > min(
+            self._stepped_s + REPORT_PERIOD_S + limit_s, self._search_due_s
+        )
 
     def guidance(self, now_s: float) -> Guidance:
         """The latest report, hidden if it has expired or the guide has yet to hear of a loss."""
@@ -113,7 +122,7 @@ class GuidanceWorker:
         alike = [other for other in self._jobs if other.call.name == name]
         if len(alike) == _MOST_WAITING.get(name):
             self._jobs.remove(alike[0])
-            self.shed[name] += 1
+            self.shed_slices += name == "offer_slice"
         self._jobs.append(job)
         self._has_jobs.set()
         self._idle.clear()
@@ -127,12 +136,13 @@ class GuidanceWorker:
 
     async def _do_jobs(self) -> NoReturn:
         thread = ThreadPoolExecutor(1, thread_name_prefix="guidance")
+        self._stepped_s = time.monotonic()
         try:
             while True:
                 job = await self._next_job()
                 if not (job.answer and job.answer.cancelled()):
                     job.reply(await self._do(job.call, thread))
-                self.stepped_s = time.monotonic()
+                self._stepped_s = time.monotonic()
         finally:
             thread.shutdown(wait=False)
 
@@ -161,7 +171,7 @@ class GuidanceWorker:
             await self._search(*await self._searches.get())
 
     async def _search(self, asker: Guide, search: Search) -> None:
-        self.searching_since_s = time.monotonic()
+        self._search_due_s = time.monotonic() + LONGEST_SEARCH_S
         try:
             finding = await asyncio.to_thread(search)
         except Exception:
@@ -171,7 +181,7 @@ class GuidanceWorker:
             if asker is self._guide:
                 self.tell(Call("apply_search", finding))
         finally:
-            self.searching_since_s = None
+            self._search_due_s = math.inf
 
     def _start_afresh(self, failed: Guide) -> None:
         """After an error nothing that the guide holds can be trusted, so it is replaced."""

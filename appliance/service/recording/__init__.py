@@ -1,0 +1,1 @@
+"""Writes a case to an MCAP file, and plays it back."""

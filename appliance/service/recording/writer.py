@@ -1,0 +1,94 @@
+"""Appends messages to an MCAP file from a thread, so that no disk can hold up guidance."""
+
+import os
+import shutil
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, BinaryIO
+
+from mcap.writer import CompressionType, Writer
+
+from appliance.service.recording.encoding import FORMAT_VERSION, PROFILE, pack
+
+MAX_WAITING_BYTES = 256 << 20
+DISK_CHECK_PERIOD_S = 0.5
+CLOSING_S = 5.0
+
+
+def private_folder(folder: Path) -> Path:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    return folder
+
+
+def create_private(path: Path) -> BinaryIO:
+    """A new file that only this user can read. It never replaces one."""
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+
+
+def disk_shortage(folder: Path, min_free_gb: float) -> str | None:
+    free_gb = shutil.disk_usage(folder).free / 1e9
+    if free_gb > min_free_gb:
+        return None
+    return f"the disk has only {free_gb:.1f} GB left; move old recordings off it"
+
+
+class RecordingWriter:
+    def __init__(self, path: Path, min_free_gb: float) -> None:
+        self.fault: str | None = None
+        """Why it has stopped. It never starts again: a recording with a hole cannot be replayed."""
+        self._path, self._min_free_gb = path, min_free_gb
+        self._waiting: SimpleQueue[tuple[str, int, bytes] | None] = SimpleQueue()
+        self._added_bytes = self._written_bytes = 0
+        self._thread = threading.Thread(target=self._run, name="recording", daemon=True)
+        self._thread.start()
+
+    def add(self, topic: str, fields: Mapping[str, Any]) -> None:
+        if self.fault:
+            return
+        if self._added_bytes - self._written_bytes > MAX_WAITING_BYTES:
+            self.fault = "the disk is too slow; check it"
+            self._waiting.put(None)
+            return
+        data = pack(fields)
+        self._added_bytes += len(data)
+        self._waiting.put((topic, time.time_ns(), data))
+
+    def close(self) -> None:
+        """Blocks until what waits has been written, unless the disk hangs."""
+        self._waiting.put(None)
+        self._thread.join(CLOSING_S)
+
+    def _run(self) -> None:
+        try:
+            with create_private(self._path) as file:
+                # Unchunked, so that a file cut anywhere can be read up to the cut.
+                mcap = Writer(file, use_chunking=False, compression=CompressionType.NONE)
+                mcap.start(profile=PROFILE)
+                mcap.add_metadata(PROFILE, {"format_version": str(FORMAT_VERSION)})
+                self._write(mcap, file)
+                mcap.finish()  # type: ignore[no-untyped-call]
+                file.flush()
+                with suppress(OSError):
+                    os.fsync(file)
+        except OSError as error:
+            self.fault = f"its file cannot be written ({error.strerror}); check the disk"
+
+    def _write(self, mcap: Writer, file: BinaryIO) -> None:
+        channels: dict[str, int] = {}
+        checked_s = time.monotonic()
+        for topic, time_ns, data in iter(self._waiting.get, None):
+            if topic not in channels:
+                channels[topic] = mcap.register_channel(topic, "msgpack", schema_id=0)
+            mcap.add_message(channels[topic], time_ns, data, time_ns)
+            file.flush()
+            self._written_bytes += len(data)
+            if time.monotonic() > checked_s + DISK_CHECK_PERIOD_S:
+                checked_s = time.monotonic()
+                if shortage := disk_shortage(self._path.parent, self._min_free_gb):
+                    self.fault = shortage
+                    return
