@@ -51,6 +51,8 @@ class Scanner:
         self._turned_s = math.inf
         self.unreachable: str | None = None
         """Why there is no connection, while there is none."""
+        self.frame_shape: tuple[int, ...] = ()
+        """The rows and columns of the latest frame, as it came."""
 
     @property
     def stalled(self) -> bool:
@@ -100,6 +102,7 @@ class Scanner:
                     now_s = self._turned_s = time.monotonic()
                     dead_link.reschedule(loop.time() + DEAD_LINK_S)
                     events = [packet] if isinstance(packet, Fault) else intake.take(packet, now_s)
+                    self.frame_shape = intake.frame_shape
                     if isinstance(packet, Packet) and not all(isinstance(e, Fault) for e in events):
                         self._on_image(packet)
                     for event in events:

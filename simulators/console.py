@@ -66,7 +66,8 @@ class ConsoleSimulator:
                 self._take_surface(message.device_name, message.surface)
             case "TRANSFORM":
                 self._expect(is_rigid(message.matrix), f"{message.device_name} is not rigid")
-                self.ct_to_reference = message.matrix
+                if message.device_name == "CtToReference":
+                    self.ct_to_reference = message.matrix
             case "STRING":
                 self._take_guidance(json.loads(message.string))
             case "STATUS":

@@ -9,6 +9,7 @@ import typer
 
 from appliance.cli.options import JsonOption, new_app, print_json
 from appliance.cli.running import run_until_stopped
+from appliance.cli.simulate_tracker import tracker
 from appliance.service.config import CONSOLE_PORT, LOOPBACK, SCANNER_PORT
 from calibration.errors import InputError
 from calibration.probe import Probe
@@ -26,6 +27,7 @@ from simulators.grades import Grade
 from simulators.scanner import SLICES_PER_S, ScannerSimulator, looped, single_slices, whole_sweeps
 
 app = new_app()
+app.command()(tracker)
 
 PortOption = Annotated[int, typer.Option(min=0, max=65535)]
 SecondsOption = Annotated[float | None, typer.Option(min=0, help="Stop after this long.")]

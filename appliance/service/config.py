@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from appliance.guidance.kidney.methods import AUTO, check_method
+from appliance.service.tracker_config import HOST_PATTERN, TrackerTable
 from calibration.errors import InputError
 from calibration.probe import BUILT_IN_PROBES, Table
 from drivers.files.access import naming, read_text
@@ -39,7 +40,7 @@ def _default_state_dir() -> Path:
 
 class ScannerTable(Table):
     probe: str = Field(min_length=1)
-    host: str = Field(default=str(LOOPBACK), pattern=r"^([\w:%-]{1,63}(\.|$))+$")
+    host: str = Field(default=str(LOOPBACK), pattern=HOST_PATTERN)
     port: ListeningPort = Field(default=SCANNER_PORT, ge=1)
     device: str | None = Field(default=None, max_length=20)
     greet: bool = True
@@ -82,7 +83,9 @@ class RegistrationTable(Table):
 
 class Config(Table):
     state_dir: Path = Field(default_factory=_default_state_dir)
+    calibrations: tuple[Path, ...] = ()
     scanner: ScannerTable
+    tracker: TrackerTable | None = None
     console: ConsoleTable = ConsoleTable()
     web: WebTable = WebTable()
     recording: RecordingTable = RecordingTable()
@@ -101,5 +104,11 @@ def read_config(path: Path) -> Config:
     if not scanner.probe_is_built_in:
         profile = folder / Path(scanner.probe).expanduser()
         scanner = scanner.model_copy(update={"probe": str(profile)})
-    state_dir = folder / config.state_dir.expanduser()
-    return config.model_copy(update={"scanner": scanner, "state_dir": state_dir})
+    return config.model_copy(
+        update={
+            "scanner": scanner,
+            "state_dir": folder / config.state_dir.expanduser(),
+            "calibrations": tuple(folder / one.expanduser() for one in config.calibrations),
+            "tracker": config.tracker and config.tracker.within(folder),
+        }
+    )

@@ -76,7 +76,8 @@ class Desk:
     def guidance(self, now_s: float | None = None) -> Guidance:
         """Aged to now, with faults of the input in its reason."""
         guidance = self.worker.guidance(time.monotonic() if now_s is None else now_s)
-        return replace(guidance, reason="; ".join(filter(None, [guidance.reason, *self.alarms()])))
+        reasons = dict.fromkeys(filter(None, [guidance.reason, *self.alarms()]))
+        return replace(guidance, reason="; ".join(reasons))
 
     def alarms(self) -> list[str]:
         """Technical faults that stand, or have only just passed."""
@@ -182,7 +183,7 @@ class Desk:
         self.metrics.slices.inc()
         if recorder := self._archive.recorder:
             recorder.note_picture(one)
-        if self.probe.motor:
+        if self.probe.motor or self._config.tracker:
             shed = self.worker.shed_slices
             self.worker.offer_slice(one)
             self.metrics.shed.inc(self.worker.shed_slices - shed)

@@ -11,6 +11,7 @@ from appliance.service.config import Config
 from appliance.service.desk import Desk
 from appliance.service.pictures import Pictures
 from appliance.service.supervisor import feed_watchdog, notify
+from appliance.service.tracking import Tracking
 from calibration.arrays import Points
 from calibration.errors import InputError
 from calibration.probe import Probe
@@ -24,7 +25,7 @@ from drivers.scanner import Scanner, ScannerLost
 
 THREAD_TURN_S = 0.001
 """Python's own 5 ms is paid at each hand-over between the loop and a busy worker."""
-NO_MOTOR = "the probe has no motor, so it gives pictures but no registration"
+NO_MOTOR = "the probe has no motor and no tracker, so it gives pictures but no registration"
 STOPPED = "the appliance has stopped"
 
 Page = Callable[[], AbstractAsyncContextManager[str | None]]
@@ -38,15 +39,16 @@ class Service:
         self._config, self._probe, self._plan = config, probe, plan
         self._consoles = ConsoleServer(self, config.console.allow)
         self._pictures = Pictures(probe, self._consoles.show, self.note)
+        self._tracking = Tracking(config, probe, self._take)
         self.desk = Desk(
             config,
             probe,
             on_change=self._consoles.refresh,
-            standing_faults=lambda: [self._scanner.unreachable],
+            standing_faults=lambda: [self._scanner.unreachable, self._tracking.fault],
         )
-        self._scanner = Scanner(
+        self._scanner: Scanner = Scanner(
             probe,
-            self._take,
+            lambda event: self._tracking.take(event, self._scanner.frame_shape),
             device=config.scanner.device,
             built_in_probe=config.scanner.probe_is_built_in,
             greet=config.scanner.greet,
@@ -85,6 +87,7 @@ class Service:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self.desk.worker.run())
                 group.create_task(self._pictures.run(self.desk.worker.caught_up))
+                group.create_task(self._tracking.run())
                 group.create_task(feed_watchdog(self._stalled_part))
                 logger.info("ready")
                 notify("READY=1")
@@ -113,6 +116,7 @@ class Service:
             guidance.ct_to_reference,
             guidance.timestamp_s,
             guidance.structures_ct,
+            self._tracking.transforms(guidance.ct_to_reference),
         )
 
     def set_clicks(self, points_reference_mm: Points) -> None:
@@ -130,11 +134,12 @@ class Service:
                 self.desk.offer_slice(event)
                 if not self._probe.motor:
                     self._pictures.offer(event)
-                    if self.desk.case:
+                    if self.desk.case and not self._config.tracker:
                         self.note(NO_MOTOR)
             case (Sweep() as sweep) | WholeSweep(sweep):
                 self.desk.offer_sweep(sweep, whole=sweep is not event)
-                self._pictures.offer(sweep)
+                if sweep.motor:
+                    self._pictures.offer(sweep)
             case Fault(reason):
                 self.note(f"scanner: {reason}")
             case ScannerLost(reason):

@@ -37,6 +37,7 @@ class Intake:
     def __init__(self, probe: Probe, *, device: str | None, built_in_probe: bool) -> None:
         self.silent_at_s: float | None = None
         """When the scanner counts as silent, unless a usable picture comes first."""
+        self.frame_shape: tuple[int, ...] = ()
         self._probe, self._device, self._built_in_probe = probe, device, built_in_probe
         self._devices_seen_s: dict[str, float] = {}
         self._sweep_clock = SweepClock()
@@ -76,7 +77,7 @@ class Intake:
     def _take_image(self, message: pyigtl.ImageMessage, now_s: float) -> list[Event]:
         if message.image.ndim != 3 or not message.image.size:
             raise InputError("skipped a colour or empty IMAGE; send grey scanlines")
-        motor = self._probe.motor
+        motor, self.frame_shape = self._probe.motor, message.image.shape[1:]
         if len(message.image) > 1:
             return [self._whole_sweep(message, motor, now_s)]
         angle_deg, volume_index = 0.0, 0

@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 import pyigtl
 
+from calibration.arrays import Matrix
 from calibration.pose import Pose
 from drivers.igtl.codec import encode
 from drivers.igtl.messages import StatusMessage, SurfaceMessage
@@ -33,11 +34,13 @@ class Display:
     ct_to_reference: Pose | None = None
     timestamp_s: float | None = None
     structures_ct: Mapping[str, Surface] = field(default_factory=dict)
+    transforms: Mapping[str, Matrix] = field(default_factory=dict)
+    """From the tracker, by name."""
 
     def hidden(self, reason: str) -> "Display":
         blank = {"state": "lost", "reason": reason, "error_bound_mm": None, "age_s": None}
         summary = {**self.summary, **blank, "instrument": None}
-        return replace(self, summary=summary, ct_to_reference=None, timestamp_s=None)
+        return replace(self, summary=summary, ct_to_reference=None, timestamp_s=None, transforms={})
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +61,7 @@ class Outbox:
     def __init__(self) -> None:
         self.version = 1
         self._placement: _Placement | None = None
+        self._tracked: Mapping[str, Matrix] = {}
         self._surfaces: dict[str, tuple[Surface, _Placement] | None] = {}
         self._names = dict.fromkeys([KIDNEY, TUMOUR])
         self._surfaces_s = self._heartbeat_s = -math.inf
@@ -88,7 +92,8 @@ class Outbox:
             return b""  # A pose that comes straight back is announced with its surfaces.
         emptied, shown = self._surface_messages(display, placement, now_s, may_show=may_show)
         # In this order, no console ever holds a surface and a state that forbids it.
-        urgent = [*emptied, *self._transform(placement), *self._status(display, now_s), *shown]
+        poses = *self._transform(placement), *self._tracked_transforms(display)
+        urgent = [*emptied, *poses, *self._status(display, now_s), *shown]
         return b"".join(urgent) or self._ultrasound(picture, now_s)
 
     def next_due_s(self, display: Display, now_s: float) -> float:
@@ -105,6 +110,14 @@ class Outbox:
         matrix = np.reshape(placement.matrix, (4, 4))
         message = pyigtl.TransformMessage(matrix, placement.timestamp_s, "CtToReference")
         return [encode(message, version=self.version)]
+
+    def _tracked_transforms(self, display: Display) -> list[bytes]:
+        previous, self._tracked = self._tracked, display.transforms
+        return [
+            encode(pyigtl.TransformMessage(matrix, device_name=name), version=self.version)
+            for name, matrix in display.transforms.items()
+            if name not in previous or not np.array_equal(matrix, previous[name])
+        ]
 
     def _surface_messages(
         self, display: Display, placement: _Placement | None, now_s: float, *, may_show: bool
