@@ -20,7 +20,7 @@ Address = Annotated[
 ]
 ListeningPort = Annotated[int, Field(ge=0, le=65535, strict=True)]
 """0 takes a free one."""
-HostName = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[\w.-]{1,253}$")]
+HostName = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[A-Za-z0-9_.-]{1,253}$")]
 
 _FILES = ("token_file", "certificate_file", "key_file")
 
