@@ -11,6 +11,14 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 SWEEPGUIDE = [sys.executable, "-m", "appliance.cli.main"]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the tests' plans out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():

@@ -11,6 +11,7 @@ COMMANDS = {
     "demo": "Run a simulated scanner, the appliance and a console together.",
     "serve": "Run the appliance between a scanner and consoles.",
     "convert": "Scan-convert a sweep file to a volume or to 2-D images.",
+    "plan": "List and draw the structures in a plan.",
     "register": "Register a CT plan to sweep files.",
     "evaluate": "Compare registration methods on cases with known answers.",
     "simulate": "Run a simulated device on a socket.",

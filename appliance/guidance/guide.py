@@ -1,9 +1,12 @@
 """The one object that decides what may be shown. Time is passed in; calls come from one thread."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 from appliance.guidance.contact import Contact
+from appliance.guidance.instrument.tracker import InstrumentTracker
+from appliance.guidance.instrument_watch import InstrumentSettings, InstrumentWatch
 from appliance.guidance.kidney.auto import NO_CLICKS
 from appliance.guidance.kidney.follower import Estimate
 from appliance.guidance.kidney.lock import Finding, Lock
@@ -11,17 +14,17 @@ from appliance.guidance.kidney.methods import AUTO, check_method
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.trust import MAX_BOUND_MM
 from appliance.guidance.kidney.warm_up import warm_up
-from appliance.guidance.report import Guidance, State
+from appliance.guidance.report import OUT_OF_DATE, Guidance, State
 from appliance.guidance.states import TRANSITIONS, Event
 from calibration.arrays import Points
 from calibration.pose import Pose
 from calibration.probe import Motor
-from drivers.imaging.plan import Plan
+from drivers.imaging.plan import Plan, Surface
 from drivers.imaging.sweep import Slice, Sweep
+from drivers.imaging.volume import Volume
 
-__all__ = ["Guide", "Search", "warm_up"]
+__all__ = ["Guide", "InstrumentSettings", "Search", "warm_up"]
 
-Search: TypeAlias = Callable[[], Finding]
 LONGEST_HOLD_S = 30.0
 LONGEST_IDLE_S = 15 * 60.0
 """After this long without tracking, the patient on the table may be another."""
@@ -31,15 +34,31 @@ LOOKING = "looking for the kidney"
 COMMANDS = {"hold": Event.HOLD, "resume": Event.RESUME, "reacquire": Event.REACQUIRE}
 
 
+class Findings(NamedTuple):
+    kidney: Finding | None
+    instrument: InstrumentTracker | None
+
+
+Search: TypeAlias = Callable[[], Findings]
+
+
 class Guide:
-    def __init__(self, motor: Motor | None, *, method: str = AUTO) -> None:
+    def __init__(
+        self,
+        motor: Motor | None,
+        *,
+        method: str = AUTO,
+        instrument: InstrumentSettings | None = None,
+    ) -> None:
         self._method = check_method(method)
         self._state, self._reason = State.WAITING, NO_CASE
         self._contact = Contact()
         self._input_fault: str | None = None
         self._lock: Lock | None = None
         self._shown: Estimate | None = None
-        self._confirmed = False
+        self._shown_structures: dict[str, Surface] = {}
+        self._watch = InstrumentWatch(instrument, motor) if instrument else None
+        self._confirmed = self._searching = False
         self._tracked_s = self._held_s = 0.0
 
     def open_case(self, plan: Plan, now_s: float) -> None:
@@ -52,30 +71,53 @@ class Guide:
         self._happen(Event.CASE_CHANGED, NO_CASE)
 
     def offer_slice(self, one: Slice, now_s: float) -> None:
-        lock = self._take_picture(self._contact.fault(one.echoes), now_s)
-        if lock and not self._contact.repeating:
+        if not self._usable(self._contact.fault(one.echoes), now_s) or self._contact.repeating:
+            return
+        if lock := self._confirmed_lock:
             self._show(lock.offer_slice(one), now_s)
+        if self._watch:
+            self._watch.offer_slice(one)
 
     def offer_sweep(self, sweep: Sweep, now_s: float, *, whole: bool = False) -> Search | None:
         """Take a finished sweep; `whole` if its slices were not offered one by one.
 
         A search that is returned may run on any thread. Pass its result to `apply_search`.
         """
-        fault = self._contact.fault(sweep.echoes) if whole else self._input_fault
-        lock = self._take_picture(fault, now_s)
-        if lock is None:
+        if not self._usable(
+            self._contact.fault(sweep.echoes) if whole else self._input_fault, now_s
+        ):
             return None
-        self._show(lock.offer_sweep(sweep, whole=whole), now_s)
-        return lock.next_search(sweep, whole=whole)
+        lock, watch = self._confirmed_lock, self._watch
+        if lock:
+            self._show(lock.offer_sweep(sweep, whole=whole), now_s)
+        if watch:
+            watch.offer_sweep(sweep, now_s)
+        if self._searching:
+            return None
+        kidney = lock.next_search(sweep, whole=whole) if lock else None
+        instrument = watch.next_search(sweep, now_s) if watch else None
+        self._searching = bool(kidney or instrument)
+        if not self._searching:
+            return None
+        return lambda: Findings(kidney() if kidney else None, instrument() if instrument else None)
 
-    def apply_search(self, finding: Finding, now_s: float) -> None:
-        if self._lock:
-            self._show(self._lock.apply(finding), now_s)
+    def offer_volume(self, volume: Volume, now_s: float) -> None:
+        """Take a Cartesian volume, in which only the instrument is sought."""
+        if self._usable(self._contact.fault(volume.voxels), now_s) and self._watch:
+            self._watch.offer_volume(volume, now_s)
+
+    def apply_search(self, findings: Findings, now_s: float) -> None:
+        self._searching = False
+        if self._lock and findings.kidney:
+            self._show(self._lock.apply(findings.kidney), now_s)
+        if self._watch and findings.instrument:
+            self._watch.apply(findings.instrument)
 
     def scanner_lost(self, reason: str, now_s: float) -> None:
         """The scanner is silent or closed, or the tracker no longer sees the probe."""
-        if self._lock:
-            self._lock.release()
+        for holder in (self._lock, self._watch):
+            if holder:
+                holder.release()
         self._input_fault = reason
         self._happen(Event.INPUT_LOST, reason)
 
@@ -112,22 +154,32 @@ class Guide:
 
     def report(self, now_s: float) -> Guidance:
         self._age(now_s)
-        structures, shown = self._lock.structures_ct if self._lock else {}, self._shown
-        if shown is None:
-            return Guidance(self._state, self._reason, structures_ct=structures)
-        held = self._state is State.HELD
-        expires_s = self._held_s + LONGEST_HOLD_S if held else shown.expires_s
-        return Guidance(
+        lock, watch, shown = self._lock, self._watch, self._shown
+        report = Guidance(
             self._state,
             self._reason,
+            structures_ct=lock.structures_ct if lock else {},
+            instrument=watch.report(now_s) if watch else None,
+            instrument_margin_mm=watch.settings.margin_mm if watch else 0.0,
+        )
+        if shown is None or lock is None:
+            return report
+        held = self._state is State.HELD
+        expires_s = self._held_s + LONGEST_HOLD_S if held else shown.expires_s
+        return replace(
+            report,
             error_bound_mm=None if held else shown.error_bound_mm,
             ct_to_reference=Pose(
                 shown.ct_to_reference, "Ct", "Reference", shown.newest.time_s, expires_s
             ),
             timestamp_s=shown.newest.timestamp_s,
-            structures_ct=structures,
-            support=None if held or not self._lock else self._lock.support,
+            structures_ct=self._shown_structures,
+            support=None if held else lock.support,
         ).at(now_s)
+
+    @property
+    def _confirmed_lock(self) -> Lock | None:
+        return self._lock if self._confirmed else None
 
     def _happen(self, event: Event, reason: str) -> bool:
         """Follow the table; False if this state ignores the event."""
@@ -139,19 +191,17 @@ class Guide:
             self._shown = None
         return True
 
-    def _take_picture(self, fault: str | None, now_s: float) -> Lock | None:
-        """The open case's lock, if this picture is to be used."""
+    def _usable(self, fault: str | None, now_s: float) -> bool:
+        """Note that a picture came, with or without a fault."""
         self._age(now_s)
-        if self._lock is None or not self._confirmed:
-            return None
-        self._happen(Event.PICTURES, LOOKING)
+        if self._confirmed_lock:
+            self._happen(Event.PICTURES, LOOKING)
         if fault:
             self.scanner_lost(fault, now_s)
-            return None
-        if self._input_fault:
+        elif self._input_fault:
             self._input_fault = None
             self._happen(Event.POSE_LOST, LOOKING)
-        return self._lock
+        return not fault
 
     def _show(self, news: Estimate | str | None, now_s: float) -> None:
         """Act on a new pose, or on the reason that there is none."""
@@ -166,13 +216,14 @@ class Guide:
                 self._happen(Event.HOLD_BROKEN, "the kidney has moved from where it was held")
         elif now_s <= news.expires_s and self._happen(Event.POSE_FOUND, self._lock.reason):
             self._shown, self._tracked_s = news, now_s
+            self._shown_structures = self._lock.structures_ct
 
     def _age(self, now_s: float) -> None:
         if self._state is State.HELD:
             if now_s > self._held_s + LONGEST_HOLD_S:
                 self._happen(Event.HOLD_BROKEN, f"a hold lasts only {LONGEST_HOLD_S:.0f} s")
         elif self._shown and now_s > self._shown.expires_s:
-            self._happen(Event.POSE_LOST, "the pose is out of date; waiting for new pictures")
+            self._happen(Event.POSE_LOST, OUT_OF_DATE)
         if self._lock and self._confirmed and now_s > self._tracked_s + LONGEST_IDLE_S:
             self._confirmed = False
             self._lock.release()

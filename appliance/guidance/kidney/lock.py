@@ -52,7 +52,6 @@ class Lock:
         self._follower: Follower | None = None
         self._whole_verdict: Verdict | None = None
         self._ticket: object | None = None
-        self._searching = False
         self._backlog: deque[Slice] = deque(maxlen=MOST_BACKLOG_SLICES)
 
     @property
@@ -107,9 +106,9 @@ class Lock:
         return None
 
     def next_search(self, sweep: Sweep, *, whole: bool) -> Callable[[], Finding] | None:
-        if self._verdict or self._searching:
+        if self._verdict:
             return None
-        self._searching, self._ticket = True, object()
+        self._ticket = object()
         sweep, self._clicked_sweep = self._clicked_sweep or sweep, None
         ticket, model, method = self._ticket, self.model, self.method
         clicks_mm = self._clicks.unmeasured_mm
@@ -128,7 +127,6 @@ class Lock:
         return search
 
     def apply(self, finding: Finding) -> Estimate | str | None:
-        self._searching = False
         if finding.ticket is not self._ticket:
             return None
         if finding.verdict is None:
