@@ -28,7 +28,8 @@ smoothings of one kidney."""
 MOST_LOOSE_RIVALS = 3
 PLAIN_TIGHTNESS = 0.94
 """A fit this tight needs no second search for a better one."""
-TRACKED_WIDTHS_MM = (1.8, FINE_MM)
+FOLLOWING_WIDTHS_MM = (2.0, FINE_MM)
+UNSETTLED_MM = 1.5
 SLACKENING = 0.02
 KEPT_STRENGTH = 0.8
 """A pose followed to the next sweep must keep this much of its strength, or be sought afresh."""
@@ -79,17 +80,25 @@ def loosened(rigid: Alignment, *, or_else: Sequence[Alignment] = ()) -> Alignmen
 
     def worth(one: Alignment) -> float:
         costs = one.moving * np.array(BREATH_COST) + one.bent * np.array(BEND_COST)
-        slack = one.score * (1 / max(tightness(one), 0.5) - 1)
-        return float(one.score - costs @ [1, rigid.score, slack])
+        return float(one.score - costs @ [1, rigid.score, _misfit(one)])
 
+    misfit = _misfit(rigid)
     options = [rigid]
-    for start in (rigid, *or_else):
-        options += [start if start.moving else breathing(start)]
-        options += [start if start.bent else bending(start)]
+    for start in (rigid, *(or_else if tightness(rigid) < PLAIN_TIGHTNESS else ())):
+        # Neither can gain more than the misfit that there is.
+        if not start.moving and misfit > np.dot(BREATH_COST, [1, rigid.score, 0]):
+            options.append(breathing(start))
+        if not start.bent and misfit > np.dot(BEND_COST, [1, rigid.score, 0]):
+            options.append(bending(start))
     best = max(options, key=worth)
     if best is not rigid and best.moving != best.bent:
         best = max(best, bending(best) if best.moving else breathing(best), key=worth)
     return best
+
+
+def _misfit(alignment: Alignment) -> float:
+    """The score that the patches would gain by moving on their own."""
+    return alignment.score * (1 / max(tightness(alignment), 0.5) - 1)
 
 
 def _as_free_as(best: Alignment, rival: Alignment) -> Alignment:
@@ -114,10 +123,9 @@ def follow(picture: Picture, last: Verdict, motion: Motion | None = None) -> Ver
     `motion` is what is known of the kidney's shift at each slice; without it, a breath or a bend is
     tried if the capsule has blurred.
     """
-    alignment = last.alignment.on(picture)
-    if motion:
-        alignment = refined(alignment.with_motion(motion), TRACKED_WIDTHS_MM)
-    else:
+    start = last.alignment.on(picture)
+    alignment = refined(start.with_motion(motion) if motion else start, FOLLOWING_WIDTHS_MM)
+    if alignment.separation_mm(start.placed) > UNSETTLED_MM:
         alignment = refined(alignment)
     verdict = judge(alignment, rivals=(), clicks_mm=NO_CLICKS)
     earlier = last.earlier_tightness or last.support.tightness

@@ -85,7 +85,7 @@ class Follower:
             return "the picture has changed; hold the probe still on the kidney"
         bounds_mm = np.hypot(
             self.verdict.error_bound_mm or MAX_BOUND_MM,
-            [TRACK_TO_BOUND * self._track.uncertainty_mm(after_s) for after_s in LIFETIMES_S],
+            TRACK_TO_BOUND * self._track.uncertainty_mm(LIFETIMES_S),
         )
         if bounds_mm[0] > MAX_BOUND_MM:
             return "the kidney cannot be followed through this part of the sweep"

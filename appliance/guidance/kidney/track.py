@@ -17,7 +17,6 @@ SPEED_PER_S = 1.1
 """The deviation of the kidney's speed, in deviations of its place a second."""
 SPEED_RATE_PER_S = 2.6
 """How quickly that speed changes: it follows a Matern process of order 3/2."""
-SHIFT, SPEED, ACCELERATION, KEYFRAME = slice(3), slice(3, 6), slice(6, 9), slice(9, None)
 MATCH_FLOOR_MM = 0.5
 """Tissue does not move as one body, so no match is better than this."""
 _DYNAMICS = np.array([[0, 1, 0], [0, 0, 1], [0, -(SPEED_RATE_PER_S**2), -2 * SPEED_RATE_PER_S]])
@@ -25,6 +24,8 @@ _JOLT = np.diag([0, 0, 4 * SPEED_RATE_PER_S**3 * SPEED_PER_S**2])
 
 
 class Track:
+    """Its state is the shift, the speed, the acceleration, then the keyframe's modes."""
+
     def __init__(self, alignment: Alignment, motion_covariance: Floats, spread_mm: Floats) -> None:
         """Start at the keyframe's newest slice."""
         sweep, self._modes_mm = alignment.picture.sweep, alignment.motion.modes_mm
@@ -42,19 +43,20 @@ class Track:
 
     @property
     def shift_mm(self) -> Points:
-        return self._state[SHIFT].copy()
+        return self._state[:3].copy()
 
     def expected_match_mm(self, keyframe_slice: int) -> Points:
         return self._observation(keyframe_slice) @ self._state
 
-    def uncertainty_mm(self, after_s: float = 0.0) -> float:
+    def uncertainty_mm(self, after_s: Floats) -> Floats:
         """The root-mean-square error of the present shift, if it is still shown `after_s` on."""
-        ahead = np.kron([1, after_s, after_s**2 / 2], np.eye(3))
-        moved_mm = ahead @ self._state[:9] - self._state[SHIFT]
+        ahead = np.column_stack([np.ones(len(after_s)), after_s, after_s**2 / 2])
+        moved_mm = ahead[:, 1:] @ self._state[3:9].reshape(2, 3)
         unforeseen_mm2 = np.trace(self._spread_mm2) * _JOLT[2, 2] * after_s**5 / 20
-        known_mm2 = np.trace(ahead @ self._covariance[:9, :9] @ ahead.T)
+        summed = np.trace(self._covariance[:9, :9].reshape(3, 3, 3, 3), axis1=1, axis2=3)
+        known_mm2 = np.sum(ahead @ summed * ahead, axis=1)
         # What is known to have moved is a bias, and needs no safety factor of two.
-        return float(np.sqrt(known_mm2 + unforeseen_mm2 + moved_mm @ moved_mm / 4))
+        return np.asarray(np.sqrt(known_mm2 + unforeseen_mm2 + np.sum(moved_mm**2, axis=1) / 4))
 
     def advance(self, time_s: float, slices: int) -> None:
         interval_s = min(max(time_s - self._time_s, slices * SHORTEST_INTERVAL_S), 2.0)

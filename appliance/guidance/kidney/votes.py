@@ -19,7 +19,7 @@ from appliance.guidance.kidney.field import (
 )
 from appliance.guidance.kidney.template import Template
 from calibration.arrays import Floats, Ints, Mask, Points
-from calibration.compiled import kernel, over_cores
+from calibration.compiled import inlined, kernel, over_cores
 from calibration.transforms import unit
 
 CELL_MM = 2 * SPACING_MM
@@ -143,7 +143,20 @@ def _vote(
                 for n in range(len(total)):
                     total[n] += np.int8(a[n] + b[n] + c[n] + d[n] + e[n] + f[n] + g[n] + h[n])
         for peak in peaks[turn]:
-            best = totals.argmax()
-            j, k, i = best // totals[0].size, best // width % totals.shape[1], best % width
+            j, k, i = _highest(totals)
             peak[0], peak[1], peak[2], peak[3] = i, j, k, totals[j, k, i]
             totals[max(j - 3, 0) : j + 4, max(k - 3, 0) : k + 4, max(i - 3, 0) : i + 4] = BARRED
+
+
+@inlined
+def _highest(totals: Ints) -> tuple[int, int, int]:
+    """The plane is found first, by a loop that vectorises; `argmax` does not."""
+    best_plane, best = 0, -np.inf
+    for j in range(len(totals)):
+        plane, highest = totals[j].ravel(), totals[j, 0, 0]
+        for n in range(len(plane)):
+            highest = max(highest, plane[n])
+        if highest > best:
+            best_plane, best = j, float(highest)
+    k, i = divmod(int(totals[best_plane].argmax()), totals.shape[2])
+    return best_plane, k, i
