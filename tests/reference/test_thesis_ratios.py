@@ -11,7 +11,9 @@ def test_volume_error_falls_on_clear_and_typical_kidneys(
         *shared_data.glob("sweeps/kidney-clear-*"),
         *shared_data.glob("sweeps/kidney-typical-*"),
     ]
-    result = sweepguide("evaluate", *cases, "--method", method, "--out", tmp_path, "--json")
+    result = sweepguide(
+        "evaluate", *cases, "--method", method, "--trials", 2, "--out", tmp_path, "--json"
+    )
     summary = json.loads(result.stdout.splitlines()[-1])
-    assert (summary["runs"], summary["failed"], summary["wrongly_trusted"]) == (8, 0, 0)
+    assert (summary["runs"], summary["failed"], summary["wrongly_trusted"]) == (16, 0, 0)
     assert summary["mean_ratio"] <= most

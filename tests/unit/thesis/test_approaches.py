@@ -25,8 +25,6 @@ START = (
     @ rigid_motion([0.03, 0.05, -0.04], np.array([2, -1.5, 1.5]), centre_mm=ORIGIN)
 )
 PLAN = Plan(ellipsoid_surface(), "left")
-BIASED = ("prior-phase-icp", "levelset-cpd")
-"""The one seeks the outside of a band, which a plain step lacks; curvature shrinks the other."""
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +43,7 @@ def test_every_approach_finds_a_plain_ellipsoid_under_a_tracked_probe(sweep, nam
     fit = fit_approach(name, sweep, PLAN, START)
     assert fit.failure is None
     ratio = volume_error(shown(fit), true) / volume_error(PLAN.kidney.transformed(START), true)
-    assert ratio < (0.5 if name in BIASED else 0.35)
+    assert ratio < (0.5 if name == "levelset-cpd" else 0.35)  # Curvature shrinks a level set.
 
 
 def test_the_level_set_widens_a_plan_that_is_too_narrow():

@@ -49,6 +49,17 @@ def test_a_known_motion_is_recovered_despite_outliers(fitter):
     assert np.linalg.norm(misses_mm, axis=1).mean() < 0.4
 
 
+def test_an_offset_on_one_side_is_not_taken_for_a_shift():
+    near = SURFACE.normals[:, 1] < 0.4
+    points_mm = (SURFACE.points_mm + 2 * SURFACE.normals)[near]
+    plain, allowing = (
+        np.abs(apply(fit.ct_to_reference, SURFACE.points_mm) - SURFACE.points_mm).max()
+        for fit in (fit_icp(SURFACE, points_mm, with_offset=allow) for allow in (False, True))
+    )
+    assert plain > 1
+    assert allowing < 0.1
+
+
 def test_iterations_that_run_out_say_so():
     points_mm = noisy_points()
     assert "ICP did not converge in 2" in fit_icp(SURFACE, points_mm, max_iterations=2).failure

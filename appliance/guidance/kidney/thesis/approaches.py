@@ -15,6 +15,7 @@ from appliance.guidance.kidney.thesis.fitters import (
     cma_on_points,
     cma_on_slices,
     icp,
+    icp_outside_band,
     level_set_and_cpd,
     ukf,
 )
@@ -65,7 +66,7 @@ APPROACHES = {
     "radial-phase-icp": Approach(PHASE, _RADIAL_BRIGHTEST, icp),
     "prior-icp": Approach(B_MODE, Tracker(PRIOR_GUIDED, Seek.DARK_TO_LIGHT), icp),
     "prior-canny-icp": Approach(CANNY, _PRIOR_BRIGHTEST, icp),
-    "prior-phase-icp": Approach(PHASE, Tracker(PRIOR_GUIDED, Seek.LIGHT_TO_DARK), icp),
+    "prior-phase-icp": Approach(PHASE, Tracker(PRIOR_GUIDED, Seek.LIGHT_TO_DARK), icp_outside_band),
     "cma-points": Approach(B_MODE, _RADIAL_STAR, cma_on_points, passes=1),
     "cma-canny": Approach(CANNY, _NEAR_PRIOR, cma_on_slices, passes=1),
     "cma-phase": Approach(PHASE, _NEAR_PRIOR, partial(cma_on_slices, fill_gaps=True), passes=1),

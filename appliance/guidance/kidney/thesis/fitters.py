@@ -63,6 +63,11 @@ def icp(scene: Scene) -> Fit:
     return fit_icp(scene.prior, scene.contour_mm())
 
 
+def icp_outside_band(scene: Scene) -> Fit:
+    """A band's outside lies a little beyond the capsule, and would pull the prior toward it."""
+    return fit_icp(scene.prior, scene.contour_mm(), with_offset=True)
+
+
 def ukf(scene: Scene) -> Fit:
     return fit_ukf(scene.prior, scene.contour_mm())
 

@@ -20,18 +20,24 @@ def fit_icp(
     *,
     scatter_mm: float = EDGE_SCATTER_MM,
     freedom: Floats = LOOSE,
+    with_offset: bool = False,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Fit:
     """Move a surface onto points near it, by a motion whose prior deviations are `freedom`.
 
-    Points count by Cauchy's weight of their distance over `scatter_mm`.
+    Points count by Cauchy's weight of their distance over `scatter_mm`. `with_offset` lets them
+    all lie one unknown distance outside the surface.
     """
     matcher = Matcher(surface, points_mm)
     stiffness = np.diag((scatter_mm / freedom) ** 2)
-    motion, step, stride = np.zeros(6), np.zeros(6), 1.0
+    motion, step, stride, offset_mm = np.zeros(6), np.zeros(6), 1.0, 0.0
     for _ in range(max_iterations):
         distances_mm, slopes = matcher.linearise(motion)
-        weighted = slopes.T / (1 + (distances_mm / scatter_mm) ** 2)
+        weights = 1 / (1 + ((distances_mm - offset_mm) / scatter_mm) ** 2)
+        if with_offset:
+            offset_mm = float(np.average(distances_mm, weights=weights))
+            slopes = slopes - np.average(slopes, axis=0, weights=weights)
+        weighted = slopes.T * weights
         downhill = -(weighted @ distances_mm + stiffness @ motion)
         if downhill @ step < 0:
             stride /= 2  # Overshot, as when a match flips to and fro between two vertices.
