@@ -16,10 +16,12 @@ from drivers.files.volume import read_volume
 from drivers.imaging.assembly import SweepAssembler
 from drivers.imaging.plan import placed_points, registration_error_mm
 from drivers.imaging.sweep import Sweep
+from drivers.imaging.volume import Volume
 from simulators.cases import random_case
 from tests.conftest import SHARED_DATA
 
 SWEEPS = SHARED_DATA / "sweeps"
+REAL_CT = "neighbours from a real CT"
 KINDS = {
     "clear": {"grade": "clear"},
     "typical": {},
@@ -50,6 +52,10 @@ def real_kidneys():
 
 def draw(kind, seed):
     """Odd seeds image a real CT kidney, where there are any, and even ones a procedural one."""
+    if kind == REAL_CT:
+        organs, ct = (read_volume(SHARED_DATA / "ct" / f"{one}.nii.gz") for one in ("labels", "ct"))
+        kidney = Volume((organs.voxels == 2 + seed % 2).astype(np.uint8), organs.ijk_to_ras)
+        return random_case(seed, labels=kidney, ct=ct, side=("right", "left")[seed % 2])
     options = KINDS[kind]
     if seed % 2 and real_kidneys():
         folder = real_kidneys()[seed // 2 % len(real_kidneys())]

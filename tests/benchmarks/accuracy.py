@@ -14,7 +14,7 @@ import numpy as np
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.refine import Alignment, refined
 from drivers.imaging.plan import TUMOUR
-from tests.trials import draw, error_mm, verdict_on
+from tests.trials import REAL_CT, draw, error_mm, real_kidneys, verdict_on
 
 COUNTS = {
     "clear": 100,
@@ -26,7 +26,7 @@ COUNTS = {
     "no kidney": 80,
     "deformed 5 mm": 60,
     "breathing": 60,
-}
+} | ({REAL_CT: 30} if real_kidneys() else {})
 OTHER_PLAN = "another patient's plan"
 CLICKED = "hard, 12 clicks"
 

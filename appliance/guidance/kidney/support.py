@@ -10,6 +10,7 @@ from appliance.guidance.kidney.refine import RIGID, RIGID_SPREAD, Alignment
 from calibration.arrays import Floats, Points
 
 MIDDLE = len(OFFSETS_MM) // 2
+PEAK_STEPS = 3
 BEND_STEPS = 2
 SHARED_PULL = 2.0
 """Neighbouring patches err together, so their pulls cancel less than independent ones would."""
@@ -55,6 +56,12 @@ def tightness(alignment: Alignment) -> float:
     """The agreement as a share of what the patches would reach if each could move on its own."""
     curves = _members(alignment) @ alignment.edges.curves
     return max(float(curves[:, MIDDLE].sum()), 0.0) / max(float(curves.max(axis=1).sum()), 1e-9)
+
+
+def sharpness(alignment: Alignment) -> float:
+    """How peaked the pooled curve is. A capsule is thin; fat and neighbours give broad edges."""
+    pooled = alignment.weights @ alignment.edges.curves
+    return float(2 * pooled[MIDDLE] - pooled[MIDDLE - PEAK_STEPS] - pooled[MIDDLE + PEAK_STEPS])
 
 
 def motion_covariance(alignment: Alignment) -> Floats:

@@ -1,27 +1,29 @@
 """Decides whether a pose may be shown, and if not, what the operator should do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from appliance.guidance.kidney.refine import Alignment
-from appliance.guidance.kidney.support import Support
+from appliance.guidance.kidney.support import Support, sharpness
 from calibration.arrays import Floats, Points
 from calibration.transforms import apply
 
 MAX_BOUND_MM = 5.0
 MIN_COVERAGE = 0.25
-MIN_STRENGTH = 0.3
-MIN_TIGHTNESS = 0.75
+MIN_STRENGTH = 0.27
+MIN_TIGHTNESS = 0.6
 MIN_BENT_TIGHTNESS = 0.935
 """A bend can draw another patient's kidney most of the way onto this one, but not all of it."""
-FAINT_TIGHTNESS = 0.9
-MAX_FAINT_SCATTER_MM = 1.1
-"""A faint capsule loosens the right fit too, but its patches still agree on the pose."""
 MIN_MARGIN = 0.1
-MIN_FAINT_MARGIN = 0.15
 """By how much of its own score a pose must beat every rival."""
+FAINT_TIGHTNESS = 0.9
+MAX_FAINT_SCATTER_MM = 1.3
+"""A faint capsule loosens the right fit too, but its patches still agree on the pose."""
+MIN_FAINT_MARGIN = 0.2
+FAINT_MARGIN_PER_MM = 0.27
+"""A faint fit must beat its rivals in sharpness instead, and by more the more it scatters."""
 RIVAL_MM = 5.0
 MAX_CLICK_GAP_MM = 5.0
 SCATTER_TO_BOUND = 2.0
@@ -56,9 +58,11 @@ def judge(alignment: Alignment, *, rivals: Sequence[Alignment], clicks_mm: Point
     return Verdict(alignment, support, True, "; ".join(filter(None, [reason, hindrance])), bound_mm)
 
 
-def margin(alignment: Alignment, rivals: Sequence[Alignment]) -> float:
-    scores = [one.score for one in rivals if alignment.separation_mm(one.placed) > RIVAL_MM]
-    return 1 - max(scores, default=0.0) / max(alignment.score, 1e-9)
+def margin(
+    alignment: Alignment, rivals: Sequence[Alignment], merit: Callable[[Alignment], float]
+) -> float:
+    merits = [merit(one) for one in rivals if alignment.separation_mm(one.placed) > RIVAL_MM]
+    return 1 - max(merits, default=0.0) / max(merit(alignment), 1e-9)
 
 
 def click_doubt(gaps_mm: Floats) -> str | None:
@@ -91,7 +95,12 @@ def _doubt(
             "nothing in view matches the plan's outline; centre the probe on the kidney, "
             "and check the patient, the side and the probe's profile"
         )
-    if margin(alignment, rivals) < (MIN_FAINT_MARGIN if faint else MIN_MARGIN):
+    if faint:
+        least = max(MIN_FAINT_MARGIN, FAINT_MARGIN_PER_MM * support.scatter_mm)
+        contested = margin(alignment, rivals, sharpness) < least
+    else:
+        contested = margin(alignment, rivals, lambda one: one.score) < MIN_MARGIN
+    if contested:
         remedy = hindrance or "move the probe, or click on the kidney's edge near each pole"
         return f"more than one pose fits the picture; {remedy}"
     return None
