@@ -18,7 +18,6 @@ from appliance.web.draft_routes import Drafts, add_draft_routes
 from appliance.web.history import History
 from appliance.web.picture_routes import add_picture_routes
 from appliance.web.status_routes import add_status_routes
-from appliance.web.uploads import discard_uploads
 from calibration.errors import InputError
 
 STATIC = Path(__file__).with_name("static")
@@ -26,7 +25,6 @@ STATIC = Path(__file__).with_name("static")
 
 @asynccontextmanager
 async def running_app(desk: Desk) -> AsyncIterator[FastAPI]:
-    discard_uploads(desk.uploads_dir)
     history, drafts = History(desk), Drafts(desk)
     # One thread, so that however many pages are open, guidance keeps a core.
     painter = ThreadPoolExecutor(1, thread_name_prefix="page")

@@ -14,7 +14,7 @@ from appliance.guidance.report import Guidance
 from appliance.service.desk import Desk
 from appliance.web.encoding import meshes_json, packed
 from appliance.web.history import History, Noted, as_swept
-from appliance.web.views import View, cross_views, fan_mm, live_view, slice_view
+from appliance.web.views import View, cross_views, fan_mm, live_view, rod_of, slice_view
 from calibration.arrays import Floats
 from calibration.probe import MAX_DEPTH_MM, Probe
 from calibration.transforms import apply
@@ -69,6 +69,7 @@ def _sweep_json(
         views["slice"], extras["slice"] = slice_view(sweep, index), _slice_json(sweep.slices[index])
     shown = guidance.structures_ct if guidance.ct_to_reference and poses else {}
     surfaces = {name: as_swept(surface, sweep, poses) for name, surface in shown.items()}
+    surfaces |= rod_of(guidance)
     drawn = {}
     for name, view in views.items():
         crossings = view.outlines({key: one.sheet for key, one in views.items() if key != name})
@@ -90,6 +91,7 @@ def _view_json(view: View, outlines: Mapping[str, Floats]) -> dict[str, object]:
     return {
         "jpeg": b64encode(view.jpeg()).decode(),
         "pixel_to_reference": view.pixel_to_reference.tolist(),
+        "face_mm": view.face_mm.tolist(),
         "outlines": [{"name": name, "ends": packed(ends)} for name, ends in outlines.items()],
     }
 

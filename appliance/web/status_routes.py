@@ -8,7 +8,8 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from appliance.guidance.kidney.methods import METHODS
 from appliance.service.desk import Desk
-from appliance.web.encoding import case_json, summary_json
+from appliance.web.encoding import case_json, meshes_json, summary_json
+from appliance.web.views import rod_of
 
 
 def add_status_routes(app: FastAPI, desk: Desk) -> None:
@@ -35,14 +36,21 @@ def _panel(desk: Desk) -> dict[str, object]:
     pose, one, sweep = guidance.ct_to_reference, desk.latest_slice, desk.latest_sweep
     return {
         **guidance.summary(),
-        # The page gives alarms a place of their own.
-        "reason": guidance.reason.removesuffix("; ".join(alarms)).removesuffix("; "),
+        "reason": _without(alarms, guidance.reason),
         "alarms": alarms,
         "case": desk.case and case_json(desk.case),
         "last_case": desk.last_case and summary_json(desk.last_case),
         "methods": METHODS,
         "clicks_mm": desk.clicks.tolist(),
         "ct_to_reference": pose and pose.matrix.tolist(),
+        "rod": next(iter(meshes_json(rod_of(guidance))), None),
         "slice_age_s": one and now_s - one.time_s,
         "sweep_s": sweep and sweep.newest.time_s,
     }
+
+
+def _without(alarms: list[str], reason: str) -> str:
+    """The page gives alarms a place of their own."""
+    for alarm in reversed(alarms):
+        reason = reason.removesuffix(alarm).removesuffix("; ")
+    return reason

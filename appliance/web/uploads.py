@@ -19,22 +19,15 @@ MAX_FILES = 200
 MAX_NAME_BYTES = 200
 STALL_LIMIT_S = 30.0
 MAX_HEADER_BYTES = 1_000_000
-_FOLDER_PREFIX = "upload-"
 _TEXT_HEADERS = (".mha", ".mhd", ".nrrd", ".nhdr")
 _OTHER_FILE = re.compile(rb"ElementDataFile(?![ \t]*=[ \t]*LOCAL\r?\n)|data ?file:", re.IGNORECASE)
 _HEADER_END = re.compile(rb"\nElementDataFile|\ANRRD.*?\n\r?\n", re.DOTALL)
 
 
-def discard_uploads(uploads_dir: Path) -> None:
-    """Remove whatever a crash left."""
-    for folder in uploads_dir.glob(f"{_FOLDER_PREFIX}*"):
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 class Upload:
     def __init__(self, uploads_dir: Path) -> None:
         with naming(uploads_dir):
-            self._folder = Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX, dir=uploads_dir))
+            self._folder = Path(tempfile.mkdtemp(dir=uploads_dir))
         self._files: list[Path] = []
         self._size_bytes = 0
 

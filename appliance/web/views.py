@@ -30,6 +30,8 @@ class View:
     grey: Grey
     pixel_to_reference: Matrix
     """(column, row, 0), with whole numbers at the pixels' centres. Pixels are square."""
+    face_mm: Points
+    """The centre of the probe's face, from which the scale counts."""
 
     def jpeg(self) -> bytes:
         stream = BytesIO()
@@ -47,7 +49,8 @@ class View:
 
     def outlines_now(self, guidance: Guidance) -> dict[str, Floats]:
         pose = guidance.ct_to_reference
-        return self.outlines(guidance.structures_ct, pose.matrix) if pose else {}
+        anatomy = self.outlines(guidance.structures_ct, pose.matrix) if pose else {}
+        return anatomy | self.outlines(rod_of(guidance))
 
     @property
     def sheet(self) -> Surface:
@@ -55,6 +58,12 @@ class View:
         rows, columns = self.grey.shape
         corners = np.array([[0.0, 0, 0], [columns, 0, 0], [columns, rows, 0], [0, rows, 0]])
         return Surface(apply(self.pixel_to_reference, corners), np.array([[0, 1, 2], [0, 2, 3]]))
+
+
+def rod_of(guidance: Guidance) -> dict[str, Surface]:
+    """The instrument in Reference, if it is found."""
+    rod = guidance.instrument.surface if guidance.instrument else None
+    return {"Instrument": rod} if rod else {}
 
 
 def fan_mm(geometry: ScanGeometry) -> Points:
@@ -70,7 +79,9 @@ def live_view(one: Slice, probe: Probe) -> View:
     picture = convert_slice(one, probe, spacing_mm=pixel_mm)
     grey = picture.voxels[0, :, ::-1]
     mirror = compose(np.diag([-1, 1, -1]), [grey.shape[1] - 1, 0, 0])
-    return View(np.ascontiguousarray(grey), picture.ijk_to_ras @ mirror)
+    return View(
+        np.ascontiguousarray(grey), picture.ijk_to_ras @ mirror, one.plane_to_reference[:3, 3]
+    )
 
 
 def slice_view(sweep: Sweep, index: int) -> View:
@@ -110,4 +121,4 @@ def _resliced(
     first_row_mm = to_reference[:3, 3] + columns * to_reference[:3, 0]
     points_mm = first_row_mm + (rows * to_reference[:3, 1])[:, np.newaxis]
     grey = np.fmax(sample_echoes(sweep, points_mm), 0).round().astype(np.uint8)
-    return View(grey, to_reference)
+    return View(grey, to_reference, frame_to_reference[:3, 3])
