@@ -7,10 +7,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from calibration.arrays import Floats, Mask, Matrix, Points
+from calibration.errors import InputError
 from calibration.transforms import compose
 
 OUTLIER_MEDIANS = 3.5
 """Chance seldom puts a point this many times further off than the median one."""
+MIN_TURN_DEG = 4.0
+"""A standard deviation. With 0.3 mm of noise in 100 poses, an offset is then known to 0.4 mm."""
 _ROUNDS = 10
 
 Fit = TypeVar("Fit")
@@ -55,10 +58,16 @@ def principal_spreads(points: Floats) -> tuple[Floats, Floats]:
     return sizes / np.sqrt(len(points)), axes
 
 
-def second_axis_turn_deg(poses: Floats) -> float:
-    """How widely poses turn about their second axis. One axis alone leaves an offset unknown."""
+def require_turns(poses: Floats, *, least: int, remedy: str) -> None:
+    """Turning about one axis alone leaves the offset along it unknown."""
+    if len(poses) < least:
+        raise InputError(f"it has only {len(poses)} usable poses; record at least {least}")
     turns = Rotation.from_matrix(poses[:, :3, :3])
-    return float(principal_spreads((turns.mean().inv() * turns).as_rotvec(degrees=True))[0][1])
+    turn_deg = principal_spreads((turns.mean().inv() * turns).as_rotvec(degrees=True))[0][1]
+    if turn_deg < MIN_TURN_DEG:
+        raise InputError(
+            f"there is too little motion, {turn_deg:.1f} degrees about the second axis; {remedy}"
+        )
 
 
 def root_mean_square(values: Floats) -> float:

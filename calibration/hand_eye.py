@@ -10,15 +10,15 @@ from calibration.arrays import Floats, Mask, Matrix, Points
 from calibration.errors import InputError
 from calibration.fitting import (
     nearest_rotation,
+    require_turns,
     root_mean_square,
-    second_axis_turn_deg,
     through_each,
     without_outliers,
 )
 from calibration.transforms import apply, compose, rigid_motion
 
 MIN_VIEWS = 6
-MIN_TURN_DEG = 4.0
+MORE_MOTION = "view the pattern from all round, tilting the camera 20 degrees both ways"
 MAX_ERROR_MM = 5.0
 _CORNERS_MM = np.array(list(itertools.product((-25.0, 25.0), repeat=3)))
 """Errors are measured over a cube about the pattern, of the size of a surgical field."""
@@ -40,7 +40,7 @@ def calibrate_camera(marker_to_reference: Floats, pattern_to_camera: Floats) -> 
 
     def fit(used: Mask) -> tuple[Matrix, Floats]:
         markers, patterns = marker_to_reference[used], pattern_to_camera[used]
-        _require_motion(markers)
+        require_turns(markers, least=MIN_VIEWS, remedy=MORE_MOTION)
         mount = _refined(_closed_form(markers, patterns), markers, patterns)
         corners_mm = through_each(marker_to_reference @ mount @ pattern_to_camera, _CORNERS_MM)
         return mount, np.linalg.norm(corners_mm - corners_mm[used].mean(axis=0), axis=2).mean(1)
@@ -76,13 +76,3 @@ def _refined(start: Matrix, markers: Floats, patterns: Floats) -> Matrix:
         return np.ravel(corners_mm - corners_mm.mean(axis=0))
 
     return mount(least_squares(misses_mm, np.zeros(6), method="lm").x)
-
-
-def _require_motion(markers: Floats) -> None:
-    if len(markers) < MIN_VIEWS:
-        raise InputError(f"it has only {len(markers)} usable views; record at least {MIN_VIEWS}")
-    if (turn_deg := second_axis_turn_deg(markers)) < MIN_TURN_DEG:
-        raise InputError(
-            f"there is too little motion, {turn_deg:.1f} degrees about the second axis; "
-            "view the pattern from all round, tilting the camera 20 degrees both ways"
-        )

@@ -52,6 +52,8 @@ class Shot(NamedTuple):
 
 def lagged(shots: Sequence[Shot], lag_s: float) -> list[Shot]:
     """Give each picture the pose that was reported `lag_s` after it."""
+    if lag_s == 0:
+        return list(shots)
     times_s = np.array([shot.time_s for shot in shots])
     poses = poses_at(times_s + lag_s, times_s, np.array([shot.phantom_to_probe for shot in shots]))
     return [shot._replace(phantom_to_probe=pose) for shot, pose in zip(shots, poses, strict=True)]

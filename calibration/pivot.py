@@ -6,11 +6,10 @@ import numpy as np
 
 from calibration.arrays import Floats, Mask, Points
 from calibration.errors import InputError
-from calibration.fitting import root_mean_square, second_axis_turn_deg, without_outliers
+from calibration.fitting import require_turns, root_mean_square, without_outliers
 
 MIN_POSES = 20
-MIN_TURN_DEG = 4.0
-"""A standard deviation. With 0.3 mm of noise in 100 poses, the tip is then known to 0.4 mm."""
+MORE_MOTION = "swivel the stylus in a circle, leaning 30 degrees"
 MAX_ERROR_MM = 2.0
 
 
@@ -32,7 +31,7 @@ def calibrate_pivot(stylus_to_reference: Floats) -> Pivot:
     equations = np.concatenate([turns, np.broadcast_to(-np.eye(3), turns.shape)], axis=2)
 
     def fit(used: Mask) -> tuple[Floats, Floats]:
-        _require_motion(stylus_to_reference[used])
+        require_turns(stylus_to_reference[used], least=MIN_POSES, remedy=MORE_MOTION)
         both_mm = np.linalg.lstsq(equations[used].reshape(-1, 6), -shifts_mm[used].ravel())[0]
         return both_mm, np.linalg.norm(equations @ both_mm + shifts_mm, axis=1)
 
@@ -43,13 +42,3 @@ def calibrate_pivot(stylus_to_reference: Floats) -> Pivot:
             f"the tip wanders by {pivot.error_mm:.1f} mm; hold it in a divot while you swivel"
         )
     return pivot
-
-
-def _require_motion(poses: Floats) -> None:
-    if len(poses) < MIN_POSES:
-        raise InputError(f"it has only {len(poses)} usable poses; record at least {MIN_POSES}")
-    if (turn_deg := second_axis_turn_deg(poses)) < MIN_TURN_DEG:
-        raise InputError(
-            f"there is too little motion, {turn_deg:.1f} degrees about the second axis; "
-            "swivel the stylus in a circle, leaning 30 degrees"
-        )

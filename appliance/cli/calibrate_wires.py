@@ -13,10 +13,15 @@ from calibration.probe import Probe
 from calibration.records import Setup
 from calibration.transforms import compose, unit
 from drivers.files.access import naming
-from drivers.files.calibration_recordings import frames_with_pictures, mf_pictures, poses_of
+from drivers.files.calibration_recordings import (
+    frames_with_pictures,
+    mf_pictures,
+    poses_of,
+    reference_frame,
+)
 from drivers.files.phantom import WirePhantom
 from drivers.files.sequence import read_sequence
-from drivers.files.sweeps import UNTIMED_SLICE_S
+from drivers.files.sweeps import UNTIMED_SLICE_S, transform_fields
 from drivers.imaging.conversion import convert_slice
 from drivers.imaging.frames import slice_from_frame, transducer_to_probe
 
@@ -55,6 +60,8 @@ def read_wire_recording(
         frames, pictures = frames_with_pictures(sequence), mf_pictures(sequence)
         if any(abs(frame.number("MotorAngleDeg") or 0) > PARKED_DEG for frame in frames):
             raise InputError("the probe's motor turns; record with it parked at 0 degrees")
+        if reference_frame(frames) == "Tracker":
+            fixed = {**fixed, **transform_fields("TrackerToReference", np.eye(4))}
         poses = poses_of(frames, phantom.phantom_frame, phantom.probe_frame, fixed)
         setup = pixels_to_transducer = None
         if probe:

@@ -40,9 +40,14 @@ def mf_pictures(sequence: Sequence) -> list[Grey]:
 
 
 def reference_frame(frames: Iterable[Frame]) -> str:
-    """Without a reference marker, the tracker itself is the reference."""
-    names = {name for frame in frames for name in frame.fields}
-    return "Reference" if any("Reference" in name for name in names) else "Tracker"
+    """If no reference marker is ever seen, the tracker itself is the reference."""
+    seen = any(
+        frame.fields.get(f"{name}Status", "OK").upper() == "OK"
+        for frame in frames
+        for name in frame.fields
+        if "Reference" in name and name.endswith("Transform")
+    )
+    return "Reference" if seen else "Tracker"
 
 
 def poses_of(

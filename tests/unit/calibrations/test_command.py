@@ -96,7 +96,7 @@ def test_wires_in_scanlines_give_the_transducers_mount(tmp_path, rng, calibrate)
     (tmp_path / "n.xml").write_text(bench.phantom_xml(ends_mm))
     poses = [np.linalg.inv(one.phantom_to_probe) for one in shots]
     lines = [one.picture.T for one in shots]
-    file = bench.save(tmp_path / "s.mha", pictures=lines, orientation="FM", ProbeToReference=poses)
+    file = bench.save(tmp_path / "s.mha", pictures=lines, orientation="FM", ProbeToTracker=poses)
     result = calibrate(
         "nwire", file, file, "--phantom", tmp_path / "n.xml", "--probe", tmp_path / "probe.toml"
     )
