@@ -61,7 +61,7 @@ class CardiacScene:
         in_tissue *= 1 - shaded * (1 - self.artefacts.shadow**0.5)
         grey = blood + in_tissue * (tissue - blood)
         grey = np.maximum(grey, blood + trail**0.7 * (instrument - blood))
-        grey += face * (instrument - grey)
+        grey += ramp(face, 0.2, 0.7) * (instrument - grey)
         return Volume(np.clip(grey + 0.5, 0, 255).astype(np.uint8), IJK_TO_RAS)
 
     def labels_at(self, time_s: float = 0.0) -> Volume:

@@ -29,7 +29,7 @@ from simulators.wall import random_wall
 
 __all__ = ["Case", "random_case", "write_case"]
 
-_ROD_ECHO_DB = (8.0, 18.0)
+_ROD_ECHO_DB = (11.0, 22.0)
 _OUT_OF_VIEW_MM = 1000.0
 _ABOVE_THE_KIDNEYS_MM = 150.0
 

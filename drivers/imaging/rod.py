@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibration.arrays import Floats, Matrix, Points
-from calibration.transforms import compose, unit
+from calibration.transforms import apply, compose, rotate, unit
 from drivers.imaging.plan import Surface
 
 _SIDES = 24
@@ -37,6 +37,9 @@ class Rod:
         """The rim of the end face nearest the probe: the tip as Linguraru 2007 defines it."""
         rim_mm: Points = self.tip_mm - axes_about(self.direction, beam)[1] * self.diameter_mm / 2
         return rim_mm
+
+    def transformed(self, a_to_b: Matrix) -> "Rod":
+        return Rod(apply(a_to_b, self.tip_mm), rotate(a_to_b, self.direction), self.diameter_mm)
 
     def surface(self, length_mm: float) -> Surface:
         turn_rad = np.linspace(0, 2 * np.pi, _SIDES, endpoint=False)

@@ -1,0 +1,1 @@
+"""The method of Linguraru, Vasilyev, del Nido and Howe (2007), stage by stage."""
