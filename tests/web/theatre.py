@@ -159,7 +159,15 @@ async def ink(page, canvas, name):
     return await page.evaluate(COUNT_PIXELS, [canvas, INKS[name]])
 
 
-async def shows_outline(page, canvas, name):
+async def eventually(condition):
     async with asyncio.timeout(PATIENCE_S):
-        while await ink(page, canvas, name) < 20:  # noqa: ASYNC110
+        while not (answer := await condition()):  # noqa: ASYNC110
             await asyncio.sleep(0.1)
+    return answer
+
+
+async def shows_outline(page, canvas, name):
+    async def is_drawn():
+        return await ink(page, canvas, name) >= 20
+
+    await eventually(is_drawn)

@@ -35,11 +35,13 @@ function advice(panel, warning) {
     case "searching":
       return "Keep the probe still, with the whole kidney in view.";
     case "tracking":
-      return "Keep the probe steady. The surgeon sees the outlines.";
+      return "Keep the probe steady.";
     case "held":
       return "The outlines are frozen. Press Resume to follow again.";
     case "lost":
-      return "No outlines. Check the scanner and the probe's contact.";
+      if (!scanning || panel.alarms.length) return "No outlines. Check the scanner and its cables.";
+      if (panel.clicks_mm.length) return "No outlines. Check your marks, or press Reacquire.";
+      return "No outlines. Keep the probe on the skin, kidney in view.";
   }
 }
 

@@ -15,7 +15,8 @@ export function showNearness(panel) {
   else if (!panel?.case || typeof instrument?.distance_mm === "number") warnedMs = -Infinity;
   const warning = performance.now() < warnedMs + LINGER_MS;
   element("nearness", HTMLElement).classList.toggle("warning", warning);
-  const title = instrument?.warning ? "NEAR THE TUMOUR" : "WAS NEAR TUMOUR";
+  const where = (instrument?.distance_mm ?? 0) < 0 ? "INSIDE" : "NEAR";
+  const title = instrument?.warning ? `${where} THE TUMOUR` : "WAS NEAR TUMOUR";
   write("nearness-title", warning ? title : "Tip to tumour");
   write("distance", panel ? distance(panel.instrument) : "unknown");
   return warning;
@@ -25,7 +26,6 @@ export function showNearness(panel) {
 function distance(instrument) {
   if (!instrument) return "off";
   if (instrument.distance_mm === null) return "unknown";
-  if (instrument.distance_mm < 0) return `${Math.ceil(-instrument.distance_mm)} mm inside`;
-  // Rounded toward the tumour.
+  // Rounded down, to the safe side.
   return `${Math.floor(instrument.distance_mm)} mm`;
 }

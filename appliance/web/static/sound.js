@@ -14,6 +14,7 @@ export class Sound {
   #audio;
   #silentUntilMs = 0;
   #caseIsOpen = false;
+  #warning = false;
   /** @type {Map<typeof WARNING, number>} */
   #playedMs = new Map();
 
@@ -29,6 +30,9 @@ export class Sound {
   /** @param {Panel | null} panel @param {boolean} warning */
   update(panel, warning) {
     if (panel) this.#caseIsOpen = Boolean(panel.case);
+    // Silencing one thing must not hide a new approach to the tumour.
+    if (warning && !this.#warning) this.#silentUntilMs = 0;
+    this.#warning = warning;
     const faulty = !panel || panel.state === "lost" || panel.alarms.length > 0;
     if (warning) this.#repeat(WARNING);
     else if (faulty && this.#caseIsOpen) this.#repeat(FAULT);
