@@ -1,6 +1,7 @@
 """An NDI Aurora or Polaris on a serial port, which is reopened whenever it fails."""
 
 import asyncio
+import errno
 import os
 import termios
 import time
@@ -57,9 +58,7 @@ class NdiTracker:
             except TimeoutError:
                 cause = "it does not answer; check its power and cable"
             except (OSError, termios.error) as error:
-                number = getattr(error, "errno", None)
-                cause = f"{os.strerror(number).lower() if number else 'it is unplugged'}; "
-                cause += "check its cable and tracker.serial_port"
+                cause = _port_fault(getattr(error, "errno", None))
             except NdiError as error:
                 cause = str(error)
             for tool in self._tools:
@@ -101,6 +100,12 @@ class NdiTracker:
                     self._on_event(_event(tool, report, asked_s))
                 frames[tool] = report.frame
             await asyncio.sleep(asked_s + POLL_S - time.monotonic())
+
+
+def _port_fault(number: int | None) -> str:
+    if number is None or number in (errno.ENOENT, errno.EIO):
+        return "it is unplugged; check its cable and tracker.serial_port"
+    return f"{os.strerror(number).lower()}; check the port's permissions, and that it is free"
 
 
 def _event(tool: str, report: Report, time_s: float) -> Sighting | ToolLost:

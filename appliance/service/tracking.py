@@ -15,7 +15,7 @@ from calibration.pose import Pose
 from calibration.probe import Probe
 from drivers.files.access import naming, require_file
 from drivers.igtl.framing import Fault
-from drivers.igtl.intake import Event
+from drivers.igtl.intake import Cartesian, Event
 from drivers.ndi.tools import ROM_BYTES
 from drivers.scanner import ScannerLost
 from drivers.tracker import Listener, NdiTracker
@@ -54,7 +54,7 @@ class Tracking:
 
     def take(self, event: Event | ScannerLost, frame_shape: tuple[int, ...]) -> None:
         """`frame_shape` is that of the scanner's latest frame, as it came."""
-        if isinstance(event, Fault):
+        if isinstance(event, Fault | Cartesian):
             self._on_event(event)
         elif isinstance(event, ScannerLost):
             self._lose(event.reason)

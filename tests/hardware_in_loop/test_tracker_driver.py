@@ -79,7 +79,7 @@ async def test_hidden_out_of_volume_and_unplugged(tmp_path, wired):
     poses, events, link = list(POSES), Events(), tmp_path / "port"
     tools = {"probe": 1, "reference": 2} if wired else {"probe": b"a" * 752, "reference": b"b"}
     async with running(NdiTracker(link, tools, events.append).run()):
-        await events.next(ToolLost, "probe", "no such file")
+        await events.next(ToolLost, "probe", "unplugged")
         for _ in range(2):
             device = NdiDevice(lambda _: poses, wired=wired)
             async with plugged_in(device, link):
