@@ -86,7 +86,8 @@ def _usable_cases(folders: Sequence[Path], start: Start) -> tuple[list[Path], li
     """The cases to run, and why others are not. All are read now, lest a bad one end a long run."""
     cases, left_out = [], []
     found = {case.resolve(): case for folder in folders for case in find_cases(folder)}
-    for folder in found.values():
+    # Sorted, so that the starts do not depend on the order of the arguments.
+    for _, folder in sorted(found.items()):
         try:
             if read_case(folder).clicks_mm is None and start is Start.CLICKS:
                 left_out.append(f"{folder}: it has no {POINTS} to start from")
