@@ -44,15 +44,23 @@ class Scanner:
         device: str | None = None,
         built_in_probe: bool = False,
         greet: bool = True,
+        volumes: bool = False,
         on_image: Callable[[Packet], None] = lambda _: None,
     ) -> None:
-        self._new_intake = partial(Intake, probe, device=device, built_in_probe=built_in_probe)
+        self._new_intake = partial(
+            Intake, probe, device=device, built_in_probe=built_in_probe, volumes=volumes
+        )
         self._on_event, self._on_image, self._greet = on_event, on_image, greet
         self._turned_s = math.inf
         self.unreachable: str | None = None
         """Why there is no connection, while there is none."""
         self.frame_shape: tuple[int, ...] = ()
         """The rows and columns of the latest frame, as it came."""
+        self._intake = self._new_intake()
+
+    @property
+    def scanning(self) -> bool:
+        return self._intake.silent_at_s is not None
 
     @property
     def stalled(self) -> bool:
@@ -77,7 +85,7 @@ class Scanner:
             await asyncio.sleep(RETRY_S)
 
     async def _use(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        intake = self._new_intake()
+        intake = self._intake
         reason = "the scanner closed the connection"
         try:
             if self._greet:
@@ -90,6 +98,7 @@ class Scanner:
             reason = f"the scanner's connection failed ({cause_of(error)})"
         finally:
             writer.transport.abort()
+            self._intake = self._new_intake()
         if intake.silent_at_s is not None:
             self._on_event(ScannerLost(reason))
 

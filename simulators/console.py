@@ -14,6 +14,7 @@ from drivers.igtl.codec import decode, encode
 from drivers.igtl.framing import Fault, Packet
 from drivers.igtl.link import packets
 from drivers.igtl.messages import Message
+from drivers.igtl.outbox import INSTRUMENT
 from drivers.imaging.plan import KIDNEY, Surface
 from drivers.imaging.volume import Volume
 
@@ -32,6 +33,8 @@ class ConsoleSimulator:
         self.surfaces: dict[str, Surface] = {}
         """Those that are not empty."""
         self.ct_to_reference: Matrix | None = None
+        self.instrument: Surface | None = None
+        self.tip_to_reference: Matrix | None = None
         self.ultrasound: Volume | None = None
         self.problems: list[str] = []
         """Each way in which the appliance broke the protocol."""
@@ -58,16 +61,22 @@ class ConsoleSimulator:
             else:
                 self._take(message)
                 yield message
-        self._expect(not self.surfaces, "the appliance hung up with surfaces showing")
+        self._expect(
+            not (self.surfaces or self.instrument), "the appliance hung up with surfaces showing"
+        )
 
     def _take(self, message: Any) -> None:
         match message.message_type:
+            case "POLYDATA" if message.device_name == INSTRUMENT:
+                self.instrument = message.surface
             case "POLYDATA":
                 self._take_surface(message.device_name, message.surface)
             case "TRANSFORM":
                 self._expect(is_rigid(message.matrix), f"{message.device_name} is not rigid")
                 if message.device_name == "CtToReference":
                     self.ct_to_reference = message.matrix
+                elif message.device_name == "TipToReference":
+                    self.tip_to_reference = message.matrix
             case "STRING":
                 self._take_guidance(json.loads(message.string))
             case "STATUS":
@@ -93,6 +102,8 @@ class ConsoleSimulator:
         self._expect(set(guidance) >= GUIDANCE_FIELDS, "Guidance lacks a field")
         self._expect(state in SHOWING_STATES + HIDING_STATES, f"unknown state {state!r}")
         self._expect(state in SHOWING_STATES or not self.surfaces, f"surfaces show while {state}")
+        found = bool((guidance.get("instrument") or {}).get("found"))
+        self._expect(found == bool(self.instrument), "the instrument's model belies Guidance")
         if state == "tracking":
             bounded = bound_mm is not None and bound_mm <= MAX_BOUND_MM
             self._expect(bounded, "tracking without a bound of 5 mm or less")

@@ -9,23 +9,28 @@ import tempfile
 import time
 from collections import deque
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from appliance.cli.demo_picture import Moment, save_picture
 from appliance.cli.options import JsonOption, new_app, print_json
 from appliance.cli.running import run_until_stopped
-from appliance.service.config import LOOPBACK, Config, ConsoleTable, RecordingTable, ScannerTable
+from appliance.guidance.guide import InstrumentSettings
+from appliance.service.config import Config, ConsoleTable, ScannerTable
 from appliance.service.service import Service
+from appliance.service.web_config import LOOPBACK, WebConfig
+from appliance.web.server import serve_web
 from calibration.errors import InputError
 from calibration.probe import BUILT_IN_PROBES
+from drivers.igtl.outbox import INSTRUMENT
 from drivers.imaging.plan import registration_error_mm
 from simulators.cases import Case, random_case
 from simulators.console import SHOWING_STATES, ConsoleSimulator
 from simulators.scanner import ScannerSimulator, single_slices
 
 BREATHING_MM = 12.0
+ROD = InstrumentSettings(diameter_mm=5)
 LINE_PERIOD_S = 1.0
 PROBE = "4dc7"
 MOMENTS_KEPT = 60
@@ -44,14 +49,25 @@ def demo(
     picture: Annotated[Path, typer.Option(help="Where to save the PNG.")] = Path(
         "sweepguide-demo.png"
     ),
+    instrument: Annotated[
+        bool, typer.Option(help="An instrument approaches the tumour, and is followed.")
+    ] = True,
     as_json: JsonOption = False,
 ) -> None:
     """Run a simulated scanner, the appliance and a console on free loopback ports."""
     if not picture.absolute().parent.is_dir():
         raise InputError(f"{picture}: its folder does not exist; make it, or change --picture")
     if not as_json:
-        print("Preparing a simulated patient. The first run also compiles, which takes a while.")
-    case = random_case(seed, breathing_mm=BREATHING_MM, probe=BUILT_IN_PROBES[PROBE])
+        print(
+            "Preparing a simulated patient. The first run also compiles, which takes a while.",
+            flush=True,
+        )
+    case = random_case(
+        seed,
+        breathing_mm=BREATHING_MM,
+        probe=BUILT_IN_PROBES[PROBE],
+        instrument_mm=ROD.diameter_mm if instrument else None,
+    )
     run = _Demo(case, as_json=as_json)
     with tempfile.TemporaryDirectory() as state_dir:
         run_until_stopped(run.play(seconds, Path(state_dir)))
@@ -73,6 +89,15 @@ def _has_display() -> bool:
     return sys.platform == "darwin" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
 
 
+def _instrument_text(instrument: dict[str, Any] | None) -> str:
+    if not (instrument and instrument["found"]):
+        return "no instrument" if instrument else ""
+    if instrument["distance_mm"] is None:
+        return f"tip seen {instrument['age_s']:.1f} s ago"
+    warning = " NEAR" if instrument["warning"] else ""
+    return f"tip {instrument['distance_mm']:.1f} mm from the tumour{warning}"
+
+
 class _Demo:
     """Only this class sees the truth, and it compares it with what reached the console."""
 
@@ -80,6 +105,7 @@ class _Demo:
         self._case, self._as_json = case, as_json
         slices = map(case.slice_at, itertools.count())
         self._scanner = ScannerSimulator(single_slices(slices), case.probe)
+        self._page: str | None = None
         self.errors_mm: list[float] = []
         self.moments: deque[Moment] = deque(maxlen=MOMENTS_KEPT)
 
@@ -91,11 +117,15 @@ class _Demo:
                 state_dir=state_dir,
                 scanner=ScannerTable(probe=PROBE, port=await port),
                 console=ConsoleTable(port=0),
-                recording=RecordingTable(enabled=False),
+                web=WebConfig(port=0),
+                instrument=ROD if self._case.instrument else None,
             )
             service = Service(config, self._case.probe, self._case.plan)
-            serving = group.create_task(service.run())
+            serving = group.create_task(service.run(lambda: serve_web(service.desk, config.web)))
             await service.ready.wait()
+            self._page = service.page_address
+            if not self._as_json:
+                print(f"The operator's page is at {self._page}", flush=True)
             console = await ConsoleSimulator.connect(str(LOOPBACK), service.console_port)
             watching = group.create_task(self._watch(console))
             await asyncio.sleep(seconds)
@@ -126,15 +156,32 @@ class _Demo:
         true_mm = self._case.true_points(newest.time_s)
         shown_mm = {name: surface.points_mm for name, surface in console.surfaces.items()}
         self.errors_mm.append(registration_error_mm(shown_mm, true_mm))
-        self.moments.append(Moment(newest, dict(console.surfaces), self.errors_mm[-1]))
+        shown, targets_mm = (
+            dict(console.surfaces),
+            {n: at.mean(axis=0) for n, at in shown_mm.items()},
+        )
+        if console.instrument and console.tip_to_reference is not None:
+            shown[INSTRUMENT], targets_mm[INSTRUMENT] = (
+                console.instrument,
+                console.tip_to_reference[:3, 3],
+            )
+        self.moments.append(Moment(newest, shown, targets_mm, self.errors_mm[-1]))
 
     def _print(self, console: ConsoleSimulator, elapsed_s: float) -> None:
         guidance = console.guidance
         error_mm = self.errors_mm[-1] if console.surfaces and self.errors_mm else None
         if self._as_json:
-            print_json({"time_s": round(elapsed_s, 2), **guidance, "error_mm": error_mm})
+            fields = {"error_mm": error_mm, "page": self._page}
+            print_json({"time_s": round(elapsed_s, 2), **guidance, **fields})
             return
         figures = {"bound": guidance["error_bound_mm"], "true error": error_mm}
         words = [f"{name} {mm:.1f} mm" for name, mm in figures.items() if mm is not None]
-        text = "  ".join([f"{guidance['state']:9}", *words, guidance["reason"]])
+        text = "  ".join(
+            [
+                f"{guidance['state']:9}",
+                *words,
+                _instrument_text(guidance["instrument"]),
+                guidance["reason"],
+            ]
+        )
         print(f"{elapsed_s:5.1f} s  {text}".rstrip(), flush=True)

@@ -10,6 +10,11 @@ from calibration.errors import InputError
 COMMANDS = {
     "demo": "Run a simulated scanner, the appliance and a console together.",
     "serve": "Run the appliance between a scanner and consoles.",
+    "case": "Open or close the running service's case.",
+    "status": "Say what the running service is doing.",
+    "doctor": "Check the configuration, ports, devices and disk, and say what to fix.",
+    "compile": "Compile the service's kernels ahead of its first start.",
+    "replay": "Compute a recorded case again, or export or send its pictures.",
     "convert": "Scan-convert a sweep file to a volume or to 2-D images.",
     "plan": "List and draw the structures in a plan.",
     "register": "Register a CT plan to sweep files.",

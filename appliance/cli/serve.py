@@ -1,6 +1,5 @@
 """`sweepguide serve`."""
 
-import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,9 @@ import typer
 from appliance.cli.options import KidneyOption, TumourOption, new_app
 from appliance.cli.running import run_until_stopped
 from appliance.service.config import read_config
+from appliance.service.logs import start_logging
 from appliance.service.service import Service
+from appliance.web.server import serve_web
 from calibration.errors import InputError
 from drivers.files.plan import read_plan
 from drivers.files.probe import read_probe
@@ -32,6 +33,6 @@ def serve(
     settings = read_config(config)
     probe = read_probe(settings.scanner.probe)
     case = read_plan(plan, side=side, kidney=kidney, tumour=tumour) if plan and side else None
-    # No time in the format: the journal adds its own.
-    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
-    run_until_stopped(Service(settings, probe, case).run())
+    service = Service(settings, probe, case)
+    start_logging()
+    run_until_stopped(service.run(lambda: serve_web(service.desk, settings.web)))

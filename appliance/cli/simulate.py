@@ -10,7 +10,8 @@ import typer
 from appliance.cli.options import JsonOption, new_app, print_json
 from appliance.cli.running import run_until_stopped
 from appliance.cli.simulate_tracker import tracker
-from appliance.service.config import CONSOLE_PORT, LOOPBACK, SCANNER_PORT
+from appliance.service.config import CONSOLE_PORT, SCANNER_PORT
+from appliance.service.web_config import LOOPBACK
 from calibration.errors import InputError
 from calibration.probe import Probe
 from drivers.files.probe import read_probe
@@ -46,6 +47,9 @@ def scanner(
     seed: Annotated[int, typer.Option(min=0, help="Chooses the patient and the pose.")] = 0,
     grade: Annotated[Grade, typer.Option(help="How hard the picture is.")] = "typical",
     breathing_mm: Annotated[float, typer.Option(min=0, max=40)] = 0.0,
+    instrument_mm: Annotated[
+        float | None, typer.Option(min=1, max=12, help="An instrument this thick approaches.")
+    ] = None,
     save_plan: Annotated[
         Path | None, typer.Option(help="Write the patient's label map here, for --plan.")
     ] = None,
@@ -76,6 +80,7 @@ def scanner(
             labels=read_volume(labels) if labels else None,
             side=side,
             probe=profile,
+            instrument_mm=instrument_mm,
         )
         if save_plan:
             write_volume(save_plan, case.labels)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -44,13 +45,14 @@ class Archive:
             return case
         try:
             folder = private_folder(self._config.state_dir / "recordings")
-            self._refusal = disk_shortage(folder, settings.min_free_gb)
+            self._refusal = disk_shortage(shutil.disk_usage(folder).free, settings.min_free_gb)
         except OSError as error:
             self._refusal = f"its folder cannot be made ({error.strerror}); check state_dir"
         if self._refusal:
             return case
         path = _unused_path(folder, case.id)
-        self._recorder = Recorder(RecordingWriter(path, settings.min_free_gb), case, self._probe)
+        writer = RecordingWriter(path, settings.min_free_gb)
+        self._recorder = Recorder(writer, case, self._probe, self._config.instrument)
         return replace(case, recording=path)
 
     async def stop_recording(self) -> None:

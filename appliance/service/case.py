@@ -74,6 +74,12 @@ class Diary:
         due = not self._bounds_mm or elapsed_s >= self._bounds_mm[-1][0] + BOUND_PERIOD_S
         if due and guidance.error_bound_mm is not None:
             self._bounds_mm.append((elapsed_s, guidance.error_bound_mm))
+        instrument = guidance.summary()["instrument"]
+        if isinstance(instrument, dict) and (distance_mm := instrument["distance_mm"]) is not None:
+            least_mm = self._least_distance_mm
+            self._least_distance_mm = (
+                distance_mm if least_mm is None else min(least_mm, distance_mm)
+            )
 
     def note_action(self, name: str, refusal: str | None = None) -> None:
         self._actions.append(Action(datetime.now(UTC), name, refusal))

@@ -2,7 +2,8 @@
 
 import os
 import tomllib
-from ipaddress import IPv4Address, ip_network
+from collections.abc import Callable
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -11,27 +12,25 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    IPvAnyAddress,
     IPvAnyNetwork,
     model_validator,
 )
 
+from appliance.guidance.guide import InstrumentSettings
 from appliance.guidance.kidney.methods import AUTO, check_method
 from appliance.service.tracker_config import HOST_PATTERN, TrackerTable
+from appliance.service.web_config import LOOPBACK, Address, ListeningPort, WebConfig
 from calibration.errors import InputError
-from calibration.probe import BUILT_IN_PROBES, Table
+from calibration.probe import BUILT_IN_PROBES, Probe, Table
 from drivers.files.access import naming, read_text
+from drivers.igtl.framing import Packet
+from drivers.igtl.intake import Event
+from drivers.scanner import Scanner, ScannerLost
 
-LOOPBACK = IPv4Address("127.0.0.1")
 SCANNER_PORT = 18944
 CONSOLE_PORT = 18945
 
-Address = Annotated[
-    IPvAnyAddress, BeforeValidator(lambda text: LOOPBACK if text == "localhost" else str(text))
-]
 Network = Annotated[IPvAnyNetwork, BeforeValidator(lambda text: ip_network(str(text)))]
-ListeningPort = Annotated[int, Field(ge=0, le=65535, strict=True)]
-"""0 takes a free one."""
 
 
 def _default_state_dir() -> Path:
@@ -44,10 +43,28 @@ class ScannerTable(Table):
     port: ListeningPort = Field(default=SCANNER_PORT, ge=1)
     device: str | None = Field(default=None, max_length=20)
     greet: bool = True
+    volumes: bool = False
+    """It sends Cartesian volumes in place of scanlines."""
 
     @property
     def probe_is_built_in(self) -> bool:
         return self.probe.lower() in BUILT_IN_PROBES
+
+    def driver(
+        self,
+        probe: Probe,
+        on_event: Callable[[Event | ScannerLost], None],
+        on_image: Callable[[Packet], None] = lambda _: None,
+    ) -> Scanner:
+        return Scanner(
+            probe,
+            on_event,
+            device=self.device,
+            built_in_probe=self.probe_is_built_in,
+            greet=self.greet,
+            volumes=self.volumes,
+            on_image=on_image,
+        )
 
 
 class ConsoleTable(Table):
@@ -63,11 +80,6 @@ class ConsoleTable(Table):
                 "list the consoles' addresses or networks in console.allow"
             )
         return self
-
-
-class WebTable(Table):
-    bind: Address = LOOPBACK
-    port: ListeningPort = 8080
 
 
 class RecordingTable(Table):
@@ -87,9 +99,19 @@ class Config(Table):
     scanner: ScannerTable
     tracker: TrackerTable | None = None
     console: ConsoleTable = ConsoleTable()
-    web: WebTable = WebTable()
+    web: WebConfig = WebConfig()
     recording: RecordingTable = RecordingTable()
     registration: RegistrationTable = RegistrationTable()
+    instrument: InstrumentSettings | None = None
+
+    @model_validator(mode="after")
+    def _can_be_placed(self) -> Self:
+        if self.scanner.volumes and (self.tracker or self.calibrations):
+            raise ValueError(
+                "Cartesian volumes carry their own place, so scanner.volumes "
+                "cannot go with a tracker or calibrations"
+            )
+        return self
 
 
 def read_config(path: Path) -> Config:
@@ -109,6 +131,7 @@ def read_config(path: Path) -> Config:
             "scanner": scanner,
             "state_dir": folder / config.state_dir.expanduser(),
             "calibrations": tuple(folder / one.expanduser() for one in config.calibrations),
+            "web": config.web.relative_to(folder),
             "tracker": config.tracker and config.tracker.within(folder),
         }
     )

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from appliance.guidance.guide import NO_CASE, Guide
+from appliance.guidance.instrument.greys import grey_voxels
 from appliance.guidance.kidney.methods import check_method
 from appliance.guidance.report import Guidance, State
 from appliance.service.archive import Archive
@@ -31,6 +32,7 @@ from drivers.files.plan import read_plan
 from drivers.igtl.framing import Packet
 from drivers.imaging.plan import Plan, Side
 from drivers.imaging.sweep import Slice, Sweep
+from drivers.imaging.volume import Volume
 
 COMMAND_LIMIT_S = 4.0
 """3D Slicer waits five seconds for a reply."""
@@ -197,6 +199,16 @@ class Desk:
             recorder.note_picture(sweep)
         self.worker.offer_sweep(sweep, whole=whole)
 
+    def offer_volume(self, volume: Volume) -> None:
+        self.metrics.sweeps.inc()
+        if self._config.instrument is None:
+            return
+        try:
+            self.worker.tell(Call("offer_volume", Volume(grey_voxels(volume), volume.ijk_to_ras)))
+        except InputError as error:
+            self.note(reason := f"the scanner's volume cannot be used: {error}")
+            self.input_lost(reason)
+
     def offer_raw(self, image: Packet) -> None:
         if self._config.recording.raw and (recorder := self._archive.recorder):
             recorder.note_raw(image)
@@ -209,7 +221,7 @@ class Desk:
     def _new_guide(self, case: OpenCase | None = None) -> Guide:
         case = case or self.case
         method = case.method if case else self._config.registration.method
-        return Guide(self.probe.motor, method=method)
+        return Guide(self.probe.motor, method=method, instrument=self._config.instrument)
 
     async def _resume(self, case: OpenCase) -> None:
         """It is not kept anew, or a service that crashed in a loop would keep it for ever."""

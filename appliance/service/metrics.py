@@ -32,6 +32,7 @@ class Metrics:
         self.sweeps = counter("sweeps", "Sweeps and volumes taken from the scanner.")
         self.shed = counter("shed_slices", "Slices that guidance skipped to stay current.")
         self.faults = counter("faults", "Faults in the input, from any device.")
+        self.scanning = gauge("scanning", "1 while usable pictures come from the scanner.")
         self.consoles = gauge("consoles", "Consoles connected.")
         self.case_open = gauge("case_open", "1 while a case is open.")
         self.recording = gauge("recording", "1 while a recording is being written.")

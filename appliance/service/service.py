@@ -2,30 +2,33 @@
 
 import asyncio
 import logging
+import math
 import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 
-from appliance.guidance.guide import warm_up
 from appliance.service.config import Config
 from appliance.service.desk import Desk
 from appliance.service.pictures import Pictures
 from appliance.service.supervisor import feed_watchdog, notify
 from appliance.service.tracking import Tracking
+from appliance.service.warm_up import warm_guidance
 from calibration.arrays import Points
 from calibration.errors import InputError
 from calibration.probe import Probe
 from drivers.console import ConsoleServer
 from drivers.igtl.framing import Fault
-from drivers.igtl.intake import Event, WholeSweep
-from drivers.igtl.outbox import Display
+from drivers.igtl.intake import Cartesian, Event, WholeSweep
+from drivers.igtl.outbox import Display, Picture
 from drivers.imaging.plan import Plan
 from drivers.imaging.sweep import Slice, Sweep
 from drivers.scanner import Scanner, ScannerLost
 
 THREAD_TURN_S = 0.001
 """Python's own 5 ms is paid at each hand-over between the loop and a busy worker."""
+MOMENT_S = 0.01
 NO_MOTOR = "the probe has no motor and no tracker, so it gives pictures but no registration"
+NO_SCANLINES = "in Cartesian volumes only the instrument is sought; the kidney needs scanlines"
 STOPPED = "the appliance has stopped"
 
 Page = Callable[[], AbstractAsyncContextManager[str | None]]
@@ -43,17 +46,16 @@ class Service:
         self.desk = Desk(
             config,
             probe,
-            on_change=self._consoles.refresh,
+            on_change=self._refresh,
             standing_faults=lambda: [self._scanner.unreachable, self._tracking.fault],
         )
-        self._scanner: Scanner = Scanner(
+        self._scanner: Scanner = config.scanner.driver(
             probe,
             lambda event: self._tracking.take(event, self._scanner.frame_shape),
-            device=config.scanner.device,
-            built_in_probe=config.scanner.probe_is_built_in,
-            greet=config.scanner.greet,
-            on_image=self.desk.offer_raw,
+            self.desk.offer_raw,
         )
+        self._display: tuple[float, Display] | None = None
+        self.desk.metrics.scanning.set_function(lambda: self._scanner.scanning)
         self.desk.metrics.consoles.set_function(lambda: len(self._consoles))
         self.page_address: str | None = None
         self.console_port = config.console.port
@@ -83,7 +85,7 @@ class Service:
 
     async def _serve(self) -> None:
         try:
-            await self.desk.start(lambda: asyncio.to_thread(self._warm_up), self._plan)
+            await self.desk.start(lambda: asyncio.to_thread(self.warm_up), self._plan)
             async with asyncio.TaskGroup() as group:
                 group.create_task(self.desk.worker.run())
                 group.create_task(self._pictures.run(self.desk.worker.caught_up))
@@ -100,8 +102,8 @@ class Service:
             # Before the page, which may wait for its browsers.
             await self._consoles.close(STOPPED)
 
-    def _warm_up(self) -> None:
-        warm_up(self._config.registration.method)
+    def warm_up(self) -> None:
+        warm_guidance(self._config)
         self._pictures.warm_up()
 
     def _stalled_part(self, limit_s: float) -> str | None:
@@ -110,14 +112,24 @@ class Service:
         return "guidance" if self.desk.worker.stalled(limit_s) else None
 
     def display(self, now_s: float) -> Display:
+        """Consoles that ask at one moment share one answer."""
+        if self._display and now_s < self._display[0]:
+            return self._display[1]
         guidance = self.desk.guidance(now_s)
-        return Display(
+        pose, instrument = guidance.ct_to_reference, guidance.instrument
+        transforms = self._tracking.transforms(pose)
+        if instrument and (tip_to_reference := instrument.tip_to_reference) is not None:
+            transforms["TipToReference"] = tip_to_reference
+        display = Display(
             guidance.summary(),
-            guidance.ct_to_reference,
+            pose,
             guidance.timestamp_s,
             guidance.structures_ct,
-            self._tracking.transforms(guidance.ct_to_reference),
+            transforms,
+            instrument.surface if instrument else None,
         )
+        self._display = min(now_s + MOMENT_S, pose.expires_s if pose else math.inf), display
+        return display
 
     def set_clicks(self, points_reference_mm: Points) -> None:
         self.desk.set_clicks(points_reference_mm)
@@ -127,6 +139,11 @@ class Service:
 
     def note(self, fault: str) -> None:
         self.desk.note(fault)
+        self._display = None
+
+    def _refresh(self) -> None:
+        self._display = None
+        self._consoles.refresh()
 
     def _take(self, event: Event | ScannerLost) -> None:
         match event:
@@ -140,6 +157,11 @@ class Service:
                 self.desk.offer_sweep(sweep, whole=sweep is not event)
                 if sweep.motor:
                     self._pictures.offer(sweep)
+            case Cartesian(volume, timestamp_s):
+                self.desk.offer_volume(volume)
+                self._consoles.show(Picture(volume, timestamp_s))
+                if self.desk.case:
+                    self.note(NO_SCANLINES)
             case Fault(reason):
                 self.note(f"scanner: {reason}")
             case ScannerLost(reason):

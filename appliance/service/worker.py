@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from appliance.guidance.guide import Guide, Search
@@ -61,7 +61,7 @@ class GuidanceWorker:
         self._new_guide, self._on_step, self._on_fault = new_guide, on_step, on_fault
         self._guide = new_guide()
         self._plan: Plan | None = None
-        self._latest = Guidance(State.WAITING, "starting")
+        self._latest = replace(self._guide.report(time.monotonic()), reason="starting")
         self._loss: Call | None = None
         self._jobs: deque[_Job] = deque()
         self._has_jobs, self._idle = asyncio.Event(), asyncio.Event()
@@ -80,7 +80,7 @@ class GuidanceWorker:
         """The latest report, hidden if it has expired or the guide has yet to hear of a loss."""
         latest = self._latest.at(now_s)
         if self._loss and latest.state is not State.WAITING:
-            return Guidance(State.LOST, self._loss.subject, structures_ct=latest.structures_ct)
+            return latest.lost(self._loss.subject)
         return latest
 
     def offer_slice(self, one: Slice) -> None:
@@ -187,8 +187,8 @@ class GuidanceWorker:
         """After an error nothing that the guide holds can be trusted, so it is replaced."""
         if failed is not self._guide:
             return
-        report = Guidance(State.LOST, FAILED, structures_ct=self._latest.structures_ct)
-        self.change_case(self._new_guide(), self._plan, report)
+        guide = self._new_guide()
+        self.change_case(guide, self._plan, guide.report(time.monotonic()).lost(FAILED))
         self._on_fault(FAILED)
         if self._plan:
             self.tell(Call("open_case", self._plan))

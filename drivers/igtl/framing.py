@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from fastcrc import crc64
 
 _HEADER = struct.Struct(">H12s20sQQQ")
+_SENDER_BYTES = 34
+"""The version, type and name, which are the same in the sender's next header."""
 _HEADER_VERSIONS = (1, 2)
 _TYPE_NAME = re.compile(r"[!-~]+")
 _TICKS_PER_S = 2**32
@@ -53,6 +55,7 @@ class Framer:
             self._check_header(version, kind, size)
             end = _HEADER.size + size
             if len(self._pending) < end:
+                self._check_size(len(data))
                 return
             body = bytes(memoryview(self._pending)[_HEADER.size : end])
             del self._pending[:end]
@@ -60,6 +63,12 @@ class Framer:
                 yield Packet(version, kind, text_of(name), ticks / _TICKS_PER_S, body)
             else:
                 yield Fault(f"skipped {kind} with a wrong CRC; check the cable and the sender")
+
+    def _check_size(self, new_bytes: int) -> None:
+        """No CRC covers a header, and too large a size would swallow many seconds of messages."""
+        start = max(_HEADER.size, len(self._pending) - new_bytes - _SENDER_BYTES)
+        if self._pending.find(self._pending[:_SENDER_BYTES], start) >= 0:
+            raise BrokenStream("a message is shorter than its header says; check the cable")
 
     def _check_header(self, version: int, kind: str, size: int) -> None:
         if version not in _HEADER_VERSIONS or not _TYPE_NAME.fullmatch(kind):

@@ -1,10 +1,11 @@
 """Turns the packets of one scanner connection into slices and sweeps. No socket."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
 import pyigtl
 
 from calibration.errors import InputError
@@ -12,15 +13,23 @@ from calibration.probe import Motor, Probe
 from drivers.igtl.clock import SliceClock, SweepClock, spaced_by_stamps
 from drivers.igtl.codec import decode, skipped
 from drivers.igtl.framing import Fault, Packet
+from drivers.igtl.lateness import Lateness
 from drivers.imaging.assembly import MAX_ANGLE_DEG, SweepAssembler
 from drivers.imaging.frames import slice_from_frame
 from drivers.imaging.sweep import Slice, Sweep
+from drivers.imaging.volume import Volume
 
 SILENCE_S = 0.9
 """Just short of a second, so that consoles have been told by then."""
 SILENT_SWEEP_PERIODS = 1.5
 DEVICE_MEMORY_S = 10.0
 MAX_DEVICE_NAMES = 8
+SIGHTINGS_OF_A_DEVICE = 3
+"""No CRC covers a name, so one that comes once or twice may only be damaged."""
+MIN_VOXEL_MM3 = 1e-6
+LATE_S = 0.5
+LATE_FOR_S = 3.0
+"""Longer than a scanner that sends each sweep's slices in one burst is behind."""
 
 
 @dataclass(frozen=True)
@@ -30,16 +39,28 @@ class WholeSweep:
     sweep: Sweep
 
 
-Event: TypeAlias = Slice | Sweep | WholeSweep | Fault
+@dataclass(frozen=True)
+class Cartesian:
+    """A volume that the scanner has scan-converted itself."""
+
+    volume: Volume
+    timestamp_s: float
+
+
+Event: TypeAlias = Slice | Sweep | WholeSweep | Cartesian | Fault
 
 
 class Intake:
-    def __init__(self, probe: Probe, *, device: str | None, built_in_probe: bool) -> None:
+    def __init__(
+        self, probe: Probe, *, device: str | None, built_in_probe: bool, volumes: bool = False
+    ) -> None:
         self.silent_at_s: float | None = None
         """When the scanner counts as silent, unless a usable picture comes first."""
         self.frame_shape: tuple[int, ...] = ()
         self._probe, self._device, self._built_in_probe = probe, device, built_in_probe
-        self._devices_seen_s: dict[str, float] = {}
+        self._seen_s: dict[str, tuple[float, ...]] = {}
+        self._lateness, self._volumes = Lateness(), volumes
+        self._punctual_s = self._late_s = 0.0
         self._sweep_clock = SweepClock()
         self._last_angle: tuple[float, int] | None = None
         self._angle_repeats = 0
@@ -58,26 +79,47 @@ class Intake:
             if not self._is_chosen(packet.name, now_s):
                 return []
             message = decode(packet)
-            return [message] if isinstance(message, Fault) else self._take_image(message, now_s)
+            if isinstance(message, Fault):
+                return [message]
+            faults = self._note_lateness(message.timestamp, now_s)
+            return [*self._take_image(message, now_s), *faults]
         except InputError as error:
             return [Fault(str(error))]
 
     def _is_chosen(self, name: str, now_s: float) -> bool:
-        seen = {n: s for n, s in self._devices_seen_s.items() if s > now_s - DEVICE_MEMORY_S}
+        seen = {n: at_s for n, at_s in self._seen_s.items() if at_s[-1] > now_s - DEVICE_MEMORY_S}
         if len(seen) < MAX_DEVICE_NAMES or name in seen or name == self._device:
-            seen[name] = now_s
-        self._devices_seen_s = seen
-        names = ", ".join(map(repr, sorted(seen)))
-        if self._device is None and len(seen) > 1:
-            raise InputError(f"there are several image devices ({names}); set scanner.device")
-        if self._device is not None and self._device not in seen and self.silent_at_s is None:
-            raise InputError(f"no device is named {self._device!r}; set scanner.device to {names}")
-        return self._device in (None, name)
+            seen[name] = (*seen.get(name, ()), now_s)[-SIGHTINGS_OF_A_DEVICE:]
+        self._seen_s = seen
+        if self._device is not None:
+            if self._device not in seen and self.silent_at_s is None:
+                raise InputError(
+                    f"no device is named {self._device!r}; set scanner.device to {_listed(seen)}"
+                )
+            return name == self._device
+        devices = [n for n, at_s in seen.items() if len(at_s) == SIGHTINGS_OF_A_DEVICE]
+        if len(devices) > 1:
+            raise InputError(
+                f"there are several image devices ({_listed(devices)}); set scanner.device"
+            )
+        return [name] == (devices or list(seen))
+
+    def _note_lateness(self, stamp_s: float, now_s: float) -> list[Fault]:
+        self._late_s = self._lateness.late_s(stamp_s, now_s)
+        if self._late_s < LATE_S:
+            self._punctual_s = now_s
+        if now_s < self._punctual_s + LATE_FOR_S or self._late_s < LATE_S:
+            return []
+        return [
+            Fault("its pictures come late; check the network, then restart the scanner's server")
+        ]
 
     def _take_image(self, message: pyigtl.ImageMessage, now_s: float) -> list[Event]:
         if message.image.ndim != 3 or not message.image.size:
             raise InputError("skipped a colour or empty IMAGE; send grey scanlines")
         motor, self.frame_shape = self._probe.motor, message.image.shape[1:]
+        if self._volumes:
+            return self._cartesian(message, now_s)
         if len(message.image) > 1:
             return [self._whole_sweep(message, motor, now_s)]
         angle_deg, volume_index = 0.0, 0
@@ -87,6 +129,7 @@ class Intake:
             if not self._motor_turned(angle_deg, volume_index):
                 return []
         time_s = self._slice_clock.time_s(message.timestamp, now_s)
+        time_s = min(time_s, now_s - self._late_s)
         one = self._slice(message, 0, time_s, angle_deg, volume_index)
         # An overtaken slice still fills its place in the sweep, but says nothing of the present.
         current = abs(angle_deg) <= MAX_ANGLE_DEG and not (motor and self._slice_clock.overtaken)
@@ -116,6 +159,18 @@ class Intake:
             )
         return last != self._last_angle
 
+    def _cartesian(self, message: pyigtl.ImageMessage, now_s: float) -> list[Event]:
+        ijk_to_ras = np.array(message.ijk_to_world_matrix, float)
+        if not np.isfinite(ijk_to_ras).all() or abs(np.linalg.det(ijk_to_ras)) < MIN_VOXEL_MM3:
+            raise InputError("skipped a volume whose voxels have no size; check the sender")
+        if message.world_coordinate_system != "ras":
+            ijk_to_ras[:2] *= -1
+        period_s = self._sweep_clock.period_s(1, now_s)
+        if self._late_s >= LATE_S:
+            return []
+        self.silent_at_s = now_s + max(SILENT_SWEEP_PERIODS * period_s, SILENCE_S)
+        return [Cartesian(Volume(message.image.copy(), ijk_to_ras), message.timestamp)]
+
     def _whole_sweep(
         self, message: pyigtl.ImageMessage, motor: Motor | None, now_s: float
     ) -> WholeSweep:
@@ -135,7 +190,7 @@ class Intake:
             self._slice(
                 message,
                 frame,
-                time_s=now_s - period_s * (frames - 1 - frame) / frames,
+                time_s=now_s - self._late_s - period_s * (frames - 1 - frame) / frames,
                 angle_deg=(frame - (frames - 1) / 2) * motor.step_deg,
             )
             for frame in range(frames)
@@ -163,6 +218,10 @@ class Intake:
             volume_index=volume_index,
             frequency_hz=frequency_hz,
         )
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, sorted(names)))
 
 
 def _number(metadata: Mapping[str, str], key: str, *, lowest: float = -math.inf) -> float:

@@ -4,19 +4,20 @@ import json
 import math
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
 import pyigtl
 
-from calibration.arrays import Matrix
+from calibration.arrays import Matrix, Points
 from calibration.pose import Pose
 from drivers.igtl.codec import encode
 from drivers.igtl.messages import StatusMessage, SurfaceMessage
 from drivers.imaging.plan import KIDNEY, TUMOUR, Surface
 from drivers.imaging.volume import Volume
 
+INSTRUMENT = "Instrument"
 SURFACE_PERIOD_S = 0.1
 HEARTBEAT_PERIOD_S = 0.25
 MAX_DELIVERY_S = 0.5
@@ -35,12 +36,16 @@ class Display:
     timestamp_s: float | None = None
     structures_ct: Mapping[str, Surface] = field(default_factory=dict)
     transforms: Mapping[str, Matrix] = field(default_factory=dict)
-    """From the tracker, by name."""
+    """From the tracker and the instrument, by name."""
+    instrument: Surface | None = None
+    """In Reference."""
 
     def hidden(self, reason: str) -> "Display":
         blank = {"state": "lost", "reason": reason, "error_bound_mm": None, "age_s": None}
-        summary = {**self.summary, **blank, "instrument": None}
-        return replace(self, summary=summary, ct_to_reference=None, timestamp_s=None, transforms={})
+        summary = {**self.summary, **blank}
+        if isinstance(instrument := summary.get("instrument"), Mapping):
+            summary["instrument"] = dict.fromkeys(instrument) | {"found": False, "warning": False}
+        return Display(summary, structures_ct=self.structures_ct)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,17 +66,20 @@ class Outbox:
     def __init__(self) -> None:
         self.version = 1
         self._placement: _Placement | None = None
+        self._instrument_mm: Points | None = None
+        """The model's points as last sent."""
         self._tracked: Mapping[str, Matrix] = {}
         self._surfaces: dict[str, tuple[Surface, _Placement] | None] = {}
         self._names = dict.fromkeys([KIDNEY, TUMOUR])
         self._surfaces_s = self._heartbeat_s = -math.inf
-        self._words: tuple[object, object] | None = None
+        self._words: tuple[object, ...] | None = None
         self._picture: Picture | None = None
         self._surface_bytes = 0
         self._deliveries: deque[tuple[float, int, float]] = deque()
 
     def repeat_surfaces(self) -> None:
         self._surfaces.clear()
+        self._instrument_mm = None
 
     def repeat_status(self) -> None:
         self._words = None
@@ -93,7 +101,13 @@ class Outbox:
         emptied, shown = self._surface_messages(display, placement, now_s, may_show=may_show)
         # In this order, no console ever holds a surface and a state that forbids it.
         poses = *self._transform(placement), *self._tracked_transforms(display)
-        urgent = [*emptied, *poses, *self._status(display, now_s), *shown]
+        urgent = [
+            *emptied,
+            *poses,
+            *self._instrument(display),
+            *self._status(display, now_s),
+            *shown,
+        ]
         return b"".join(urgent) or self._ultrasound(picture, now_s)
 
     def next_due_s(self, display: Display, now_s: float) -> float:
@@ -119,6 +133,15 @@ class Outbox:
             if name not in previous or not np.array_equal(matrix, previous[name])
         ]
 
+    def _instrument(self, display: Display) -> list[bytes]:
+        if display.summary.get("instrument") is None:
+            return []
+        points_mm = display.instrument.points_mm if display.instrument else np.empty((0, 3))
+        previous_mm, self._instrument_mm = self._instrument_mm, points_mm
+        if previous_mm is not None and np.array_equal(points_mm, previous_mm):
+            return []
+        return [encode(SurfaceMessage(INSTRUMENT, display.instrument), version=self.version)]
+
     def _surface_messages(
         self, display: Display, placement: _Placement | None, now_s: float, *, may_show: bool
     ) -> tuple[list[bytes], list[bytes]]:
@@ -140,7 +163,12 @@ class Outbox:
         return emptied, shown
 
     def _status(self, display: Display, now_s: float) -> list[bytes]:
-        state, reason = words = display.summary["state"], display.summary["reason"]
+        state, reason = display.summary["state"], display.summary["reason"]
+        instrument = display.summary.get("instrument")
+        near = (
+            (instrument["found"], instrument["warning"]) if isinstance(instrument, Mapping) else ()
+        )
+        words = state, reason, *near
         if words == self._words and now_s < self._heartbeat_s + HEARTBEAT_PERIOD_S:
             return []
         self._words, self._heartbeat_s = words, now_s

@@ -25,7 +25,10 @@ async def measure(folder, seconds):
     plan, config = folder / "plan.nii.gz", folder / "service.toml"
     scanner = "simulate", "scanner", "--port", 0, *PATIENT, "--save-plan", plan
     async with program(*scanner) as (_, scanner_port):
-        config.write_text(f'[scanner]\nprobe = "4dc7"\nport = {scanner_port}\n[console]\nport = 0')
+        config.write_text(
+            f'state_dir = "state"\n[scanner]\nprobe = "4dc7"\n'
+            f"port = {scanner_port}\n[console]\nport = 0\n[web]\nport = 0"
+        )
         async with (
             program("serve", "--config", config, "--plan", plan, "--side", "left") as (_, port),
             console_on(port) as console,

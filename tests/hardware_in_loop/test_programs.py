@@ -18,7 +18,10 @@ async def test_the_programs_work_together_and_sigterm_empties_the_console(tmp_pa
         _,
         scanner_port,
     ):
-        config.write_text(f'[scanner]\nprobe = "4dc7"\nport = {scanner_port}\n[console]\nport = 0')
+        config.write_text(
+            f'state_dir = "state"\n[scanner]\nprobe = "4dc7"\n'
+            f"port = {scanner_port}\n[console]\nport = 0\n[web]\nport = 0"
+        )
         async with (
             program("serve", "--config", config, "--plan", plan, "--side", "left") as (serve, port),
             console_on(port) as console,
@@ -40,6 +43,8 @@ def test_the_demo_measures_its_error_and_saves_a_picture(sweepguide, tmp_path):
     assert done.returncode == 0, done.stderr
     *lines, summary = map(json.loads, done.stdout.splitlines())
     assert "tracking" in {line["state"] for line in lines}
+    assert any(line["instrument"]["found"] for line in lines)
+    assert lines[0]["page"].startswith(f"http://{LOOPBACK}:")
     assert summary["updates"] > 0
     assert 0 < summary["median_error_mm"] < 3
     assert imread(tmp_path / summary["picture"]).std() > 0.1

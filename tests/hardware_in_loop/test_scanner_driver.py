@@ -191,7 +191,8 @@ async def test_a_whole_sweep_needs_a_profile_file():
 
 async def test_several_image_devices_are_listed_and_none_is_guessed():
     async with link() as (port, heard):
-        await port.send(wire.image(ECHOES[0], "Video"), *slices(name="Lines"))
+        for one in slices(name="Lines"):
+            await port.send(wire.image(ECHOES[0], "Video"), one)
         await heard.fault("'Lines', 'Video'")
     assert not heard.of(Slice)
 

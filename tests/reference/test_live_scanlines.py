@@ -13,7 +13,10 @@ from tests.hardware_in_loop.rig import console_on, program, until
 
 def write_config(folder, probe, scanner_port):
     config = folder / "service.toml"
-    config.write_text(f"[scanner]\nprobe = '{probe}'\nport = {scanner_port}\n[console]\nport = 0")
+    config.write_text(
+        f"state_dir = 'state'\n[scanner]\nprobe = '{probe}'\n"
+        f"port = {scanner_port}\n[console]\nport = 0\n[web]\nport = 0"
+    )
     return config
 
 

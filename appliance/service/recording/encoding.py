@@ -102,7 +102,8 @@ def slice_fields(one: Slice) -> Fields:
 
 
 def slice_from(fields: Fields) -> Slice:
-    one = Slice(**fields | {"geometry": ScanGeometry(**fields["geometry"])})
+    fields["geometry"] = ScanGeometry(**fields["geometry"])
+    one = Slice(**fields)
     # Kernels index by the geometry and check no bounds.
     if np.shape(one.echoes) != (one.geometry.lines, one.geometry.samples):
         raise ValueError("the echoes do not fit their geometry")

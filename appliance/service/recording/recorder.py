@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from appliance.guidance.guide import InstrumentSettings
 from appliance.service.calls import Step
 from appliance.service.case import OpenCase
 from appliance.service.recording.encoding import (
@@ -21,12 +22,22 @@ from drivers.imaging.volume import Volume
 
 
 class Recorder:
-    def __init__(self, writer: RecordingWriter, case: OpenCase, probe: Probe) -> None:
+    def __init__(
+        self,
+        writer: RecordingWriter,
+        case: OpenCase,
+        probe: Probe,
+        instrument: InstrumentSettings | None,
+    ) -> None:
         self.writer = writer
         # Guidance knows a sweep's slices by identity, so each is stored once and then referred to.
         self._numbers: WeakKeyDictionary[Slice | Sweep, int] = WeakKeyDictionary()
         self._count = 0
-        writer.add("/case", case_fields(case) | {"probe": probe.model_dump(mode="json")})
+        setup = {
+            "probe": probe.model_dump(mode="json"),
+            "instrument": instrument and instrument.model_dump(),
+        }
+        writer.add("/case", case_fields(case) | setup)
 
     def note_picture(self, picture: Slice | Sweep) -> None:
         """As it arrives, whether or not guidance finds time for it."""

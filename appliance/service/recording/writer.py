@@ -30,11 +30,10 @@ def create_private(path: Path) -> BinaryIO:
     return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
 
 
-def disk_shortage(folder: Path, min_free_gb: float) -> str | None:
-    free_gb = shutil.disk_usage(folder).free / 1e9
-    if free_gb > min_free_gb:
+def disk_shortage(free_bytes: float, min_free_gb: float) -> str | None:
+    if free_bytes > min_free_gb * 1e9:
         return None
-    return f"the disk has only {free_gb:.1f} GB left; move old recordings off it"
+    return f"the disk has only {free_bytes / 1e9:.1f} GB left; move old recordings off it"
 
 
 class RecordingWriter:
@@ -67,7 +66,12 @@ class RecordingWriter:
         try:
             with create_private(self._path) as file:
                 # Unchunked, so that a file cut anywhere can be read up to the cut.
-                mcap = Writer(file, use_chunking=False, compression=CompressionType.NONE)
+                mcap = Writer(
+                    file,
+                    use_chunking=False,
+                    compression=CompressionType.NONE,
+                    enable_data_crcs=True,
+                )
                 mcap.start(profile=PROFILE)
                 mcap.add_metadata(PROFILE, {"format_version": str(FORMAT_VERSION)})
                 self._write(mcap, file)
@@ -89,6 +93,7 @@ class RecordingWriter:
             self._written_bytes += len(data)
             if time.monotonic() > checked_s + DISK_CHECK_PERIOD_S:
                 checked_s = time.monotonic()
-                if shortage := disk_shortage(self._path.parent, self._min_free_gb):
+                free_bytes = shutil.disk_usage(self._path.parent).free
+                if shortage := disk_shortage(free_bytes, self._min_free_gb):
                     self.fault = shortage
                     return

@@ -1,0 +1,122 @@
+"""`sweepguide serve` as systemd would run it, with a scanner that can be steered."""
+
+import asyncio
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
+
+import psutil
+
+from calibration.probe import BUILT_IN_PROBES
+from simulators.scanner import ScannerSimulator, single_slices
+from tests.conftest import SWEEPGUIDE
+from tests.hardware_in_loop.rig import LOOPBACK, running, until
+
+PROBE = BUILT_IN_PROBES["4dc7"]
+FRAMES = PROBE.motor.frames
+
+
+class NotifySocket:
+    def __init__(self, link):
+        self._link, self._heard = link, []
+        self.address = link.getsockname()
+
+    @property
+    def heard(self):
+        while True:
+            try:
+                self._heard.append(self._link.recv(1000).decode())
+            except BlockingIOError:
+                return self._heard
+
+
+@contextmanager
+def notify_socket():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link,
+    ):
+        link.bind(f"{folder}/notify")
+        link.setblocking(False)
+        yield NotifySocket(link)
+
+
+def free_ports(count):
+    servers = [socket.create_server((LOOPBACK, 0)) for _ in range(count)]
+    ports = [server.getsockname()[1] for server in servers]
+    for server in servers:
+        server.close()
+    return ports
+
+
+def still_slices(case):
+    """Two sweeps, there and back, at half the samples."""
+    slices = map(case.slice_at, range(2 * FRAMES))
+    return [
+        replace(
+            one,
+            echoes=(echoes := one.echoes[:, ::2].copy()),
+            geometry=one.geometry._replace(
+                samples=echoes.shape[1], sample_mm=2 * one.geometry.sample_mm
+            ),
+        )
+        for one in slices
+    ]
+
+
+@asynccontextmanager
+async def scanning(slices, **options):
+    scanner, ports = ScannerSimulator(single_slices(slices), PROBE, **options), []
+    async with running(scanner.run(LOOPBACK, 0, ports.append)) as scanner.task:
+        (scanner.port,) = await until(lambda: ports)
+        yield scanner
+
+
+class Bedside:
+    def __init__(self, folder, scanner_port, tables=""):
+        self.config, self.state, self.log = (
+            folder / "bedside.toml",
+            folder / "state",
+            folder / "log",
+        )
+        self.console_port, self.web_port = free_ports(2)
+        self.config.write_text(
+            f'state_dir = "state"\n[scanner]\nprobe = "4dc7"\nport = {scanner_port}\n'
+            f"[console]\nport = {self.console_port}\n[web]\nport = {self.web_port}\n{tables}"
+        )
+
+    @asynccontextmanager
+    async def serving(self, *arguments):
+        """From the moment that it says it is ready. Whatever is left of it is then killed."""
+        with notify_socket() as self.systemd, self.log.open("ab") as log:
+            started_s = time.monotonic()
+            process = await asyncio.create_subprocess_exec(
+                *SWEEPGUIDE,
+                *map(str, ("serve", "--config", self.config, *arguments)),
+                env={**os.environ, "NOTIFY_SOCKET": self.systemd.address, "JOURNAL_STREAM": "1:1"},
+                stderr=log,
+            )
+            try:
+                await until(
+                    lambda: "READY=1" in self.systemd.heard or process.returncode, limit_s=280
+                )
+                assert process.returncode is None, self.log.read_text()
+                self.ready_s, self.process = (
+                    time.monotonic() - started_s,
+                    psutil.Process(process.pid),
+                )
+                self.ready_cpu_s = sum(self.process.cpu_times()[:2])
+                yield process
+            finally:
+                if process.returncode is None:
+                    process.kill()
+                await process.wait()
+
+    async def ask(self, *arguments):
+        """Run a command that finds the service by its configuration."""
+        command = [*SWEEPGUIDE, *map(str, (*arguments, "--config", self.config))]
+        return await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
