@@ -16,8 +16,11 @@ from calibration.arrays import Matrix, Points
 from calibration.transforms import translation, unit
 from drivers.imaging.sweep import Slice, Sweep
 
-KEYFRAME_DOUBT = 1.3
+KEYFRAME_DOUBT = 1.15
 """The fit of a breath is this much worse at the sweep's ends than its covariance says."""
+RESTING_SLICES = 36
+RESTING_MM = 1.0
+FIT_NOISE_MM = 1.0
 LEAST_LIKENESS = 0.25
 MISMATCHES_TO_HIDE = 2
 MISMATCHES_TO_GIVE_UP = 20
@@ -30,7 +33,8 @@ REMEMBERED_SLICES = 1024
 TRACK_ERROR_SHARE = 0.15
 """How much of a whole breath the track may be wrong by, when a sweep is fitted with its help."""
 WIDEST_GAP_SLICES = 10
-MOST_CORRECTION_MM = 4.0
+MOST_DRIFT_MM = 4.0
+"""The track only shifts, so a kidney that has turned this far needs a new keyframe."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +59,7 @@ class Follower:
         keyed = found if found.moving else breathing(found)
         spread_mm = breath_spread_mm(found.model, keyed.ct_to_reference)
         self.verdict = replace(verdict, alignment=keyed)
+        self._keyed, self._correction_mm = keyed, 0.0
         self._keyframe = Keyframe(keyed, unit(spread_mm.T).T)
         self._track = Track(keyed, KEYFRAME_DOUBT**2 * motion_covariance(keyed), spread_mm)
         self._motor = found.picture.sweep.motor
@@ -62,6 +67,8 @@ class Follower:
         self._keyframe_slice = found.picture.sweep.slices.index(self._last)
         self._shifts_mm: deque[tuple[object, Points]] = deque(maxlen=REMEMBERED_SLICES)
         self._mismatches, self._matches = 0, MATCHES_TO_SHOW
+        self._found_still = not found.moving
+        self._lately_mm: deque[Points] = deque(maxlen=RESTING_SLICES)
 
     @property
     def gave_up(self) -> bool:
@@ -84,7 +91,8 @@ class Follower:
         if self._matches < MATCHES_TO_SHOW:
             return "the picture has changed; hold the probe still on the kidney"
         bounds_mm = np.hypot(
-            self.verdict.error_bound_mm or MAX_BOUND_MM,
+            # What the last sweep had to correct may be building up again.
+            np.hypot(self.verdict.error_bound_mm or MAX_BOUND_MM, self._correction_mm),
             TRACK_TO_BOUND * self._track.uncertainty_mm(LIFETIMES_S),
         )
         if bounds_mm[0] > MAX_BOUND_MM:
@@ -115,8 +123,8 @@ class Follower:
         if verdict is None:
             return False
         self.verdict = verdict
-        poses = verdict.alignment.ct_to_reference, before.ct_to_reference
-        return before.model.separation_mm(*poses) <= MOST_CORRECTION_MM
+        self._correction_mm = max(verdict.alignment.separation_mm(before.placed) - FIT_NOISE_MM, 0)
+        return verdict.alignment.separation_mm(self._keyed.placed) <= MOST_DRIFT_MM
 
     def _measure(self, one: Slice) -> None:
         motor = self._motor
@@ -131,8 +139,20 @@ class Follower:
         self._keyframe_slice = match.keyframe_slice
         if match.likeness >= LEAST_LIKENESS:
             self._track.correct(match)
+            self._notice_rest()
             self._mismatches, self._matches = 0, self._matches + 1
         else:
             self._mismatches += 1
             if self._mismatches >= MISMATCHES_TO_HIDE:
                 self._matches = 0
+
+    def _notice_rest(self) -> None:
+        """Slices that go on matching a still keyframe unshifted show that both are at rest.
+
+        Otherwise a breath would have to mirror the keyframe's, slice for slice.
+        """
+        self._lately_mm.append(self._track.expected_match_mm(self._keyframe_slice))
+        if self._found_still and len(self._lately_mm) == RESTING_SLICES:
+            lately_mm = np.array(self._lately_mm)
+            if np.linalg.norm(lately_mm - lately_mm.mean(axis=0), axis=1).max() < RESTING_MM:
+                self._track.rest()

@@ -69,7 +69,7 @@ class KidneyModel:
             patches=patches,
             vertex_patches=np.append(patches, PATCHES)[nearest],
             sinus_mm=_sinus(parts[0][0]),
-            kidney_to_ct=_own_frame(plan),
+            kidney_to_ct=own_frame(plan),
             targets_mm=[points[spread_order(points, TARGET_POINTS)] for points in whole_mm],
             surface_tree=KDTree(np.concatenate(whole_mm)),
             bends=bends,
@@ -128,7 +128,7 @@ def _sinus(capsule_mm: Points) -> Points:
     return core_mm[np.linspace(0, len(core_mm) - 1, SINUS_POINTS).astype(int)]
 
 
-def _own_frame(plan: Plan) -> Matrix:
+def own_frame(plan: Plan) -> Matrix:
     points_mm, areas_mm2 = plan.kidney.points_mm, plan.kidney.point_areas_mm2
     along = np.linalg.eigh(np.cov(points_mm.T, aweights=areas_mm2))[1][:, -1]
     along *= np.copysign(1, along @ HEADWARD_CT)

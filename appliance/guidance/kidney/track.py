@@ -17,6 +17,7 @@ SPEED_PER_S = 1.1
 """The deviation of the kidney's speed, in deviations of its place a second."""
 SPEED_RATE_PER_S = 2.6
 """How quickly that speed changes: it follows a Matern process of order 3/2."""
+RESTING_MM_S = 4.0
 MATCH_FLOOR_MM = 0.5
 """Tissue does not move as one body, so no match is better than this."""
 _DYNAMICS = np.array([[0, 1, 0], [0, 0, 1], [0, -(SPEED_RATE_PER_S**2), -2 * SPEED_RATE_PER_S]])
@@ -70,11 +71,18 @@ class Track:
         self._covariance[:9, :9] += np.kron(both[3:, 3:].T @ both[:3, 3:], self._spread_mm2)
 
     def correct(self, match: Match) -> None:
-        observation = self._observation(match.keyframe_slice)
         noise = np.linalg.inv(match.information + 1e-4 * np.eye(3)) + MATCH_FLOOR_MM**2 * np.eye(3)
+        self._observe(self._observation(match.keyframe_slice), match.shift_mm, noise)
+
+    def rest(self) -> None:
+        """Take it that the kidney is not moving."""
+        speed = np.eye(3, len(self._state), 3)
+        self._observe(speed, np.zeros(3), RESTING_MM_S**2 * np.eye(3))
+
+    def _observe(self, observation: Floats, value: Floats, noise: Floats) -> None:
         shared = observation @ self._covariance
         gain = np.linalg.solve(shared @ observation.T + noise, shared).T
-        self._state = self._state + gain @ (match.shift_mm - observation @ self._state)
+        self._state = self._state + gain @ (value - observation @ self._state)
         covariance = self._covariance - gain @ shared
         self._covariance = (covariance + covariance.T) / 2
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.spatial.transform import Rotation
 
 from appliance.guidance.kidney.clicks import click_misfit
-from appliance.guidance.kidney.model import _own_frame
+from appliance.guidance.kidney.model import own_frame
 from appliance.guidance.kidney.registration import Fit
 from appliance.guidance.kidney.thesis.ellipsoid import Ellipsoid, fit_ellipsoid, principal_axes
 from appliance.guidance.kidney.thesis.icp import fit_icp
@@ -41,7 +41,7 @@ def start_from_clicks(sweep: Sweep, plan: Plan, clicks_reference_mm: Points) -> 
     ellipsoid = fit_ellipsoid(clicks_mm)
     if ellipsoid is None:
         raise InputError(f"the clicks do not outline an ellipsoid; {_REMEDY}")
-    kidney_to_ct = _own_frame(plan)
+    kidney_to_ct = own_frame(plan)
     known_turn = sweep.transducer_to_reference[:3, :3] @ kidney_to_ct[:3, :3].T
     # A few rough clicks can make a poor ellipsoid, so ICP also starts without its axes or centre.
     fits = [
