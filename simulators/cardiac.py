@@ -52,37 +52,36 @@ class CardiacScene:
         speckle = ndimage.gaussian_filter(rng.standard_normal(SHAPE, np.float32), _SPECKLE_VOXELS)
         speckle /= speckle.std()
         blood, tissue, instrument = (_greys(speckle, one) for one in self.material.classes)
-        face, trail, shaded = (
-            ndimage.gaussian_filter(share, _SPECKLE_VOXELS[1:], axes=(1, 2))
-            for share in self._rod_shares(time_s)
-        )
+        face, trail, shaded = self._rod_shares(time_s)
         in_tissue = ramp(self.tissue_mm - self._squeeze_mm(time_s), 0.5, -0.5)
         # Grey levels are compressed, so a weaker echo keeps more than its share of them.
         in_tissue *= 1 - shaded * (1 - self.artefacts.shadow**0.5)
         grey = blood + in_tissue * (tissue - blood)
         grey = np.maximum(grey, blood + trail**0.7 * (instrument - blood))
-        grey += ramp(face, 0.2, 0.7) * (instrument - grey)
+        grey += ramp(face, 0.15, 0.55) * (instrument - grey)
         return Volume(np.clip(grey + 0.5, 0, 255).astype(np.uint8), IJK_TO_RAS)
 
     def labels_at(self, time_s: float = 0.0) -> Volume:
         """As a careful outline would have them: the rod's visible face, and no artefacts."""
-        face, _, _ = self._rod_shares(time_s)
+        face = self._rod_shares(time_s)[0]
         tissue = Label.TISSUE * (self.tissue_mm < self._squeeze_mm(time_s))
         return Volume(np.where(face > 0.5, Label.INSTRUMENT, tissue).astype(np.uint8), IJK_TO_RAS)
 
     def _squeeze_mm(self, time_s: float) -> float:
         return self.beat_mm * float(np.sin(np.pi * time_s / BEAT_S)) ** 2
 
-    def _rod_shares(self, time_s: float) -> tuple[Floats, Floats, Floats]:
+    def _rod_shares(self, time_s: float) -> list[Floats]:
+        """How much of each voxel is the face, its trail and its shadow, blurred by the beam."""
         origins_mm = np.stack(coordinates((1, *SHAPE[1:]), IJK_TO_RAS), axis=-1)
         hits = rod_hits(self.rod_at(time_s), origins_mm, BEAM)
         depths_mm = VOXEL_MM * np.arange(SHAPE[0])[:, None, None]
         behind_mm = (depths_mm - hits.range_mm).astype(np.float32)
-        return (
+        shares = (
             self.artefacts.face(behind_mm, VOXEL_MM),
             self.artefacts.trail(behind_mm, hits.from_tip_mm, VOXEL_MM),
             (behind_mm > 0).astype(np.float32),
         )
+        return [ndimage.gaussian_filter(one, _SPECKLE_VOXELS[1:], axes=(1, 2)) for one in shares]
 
 
 def _greys(speckle: Floats, greys: Greys) -> Floats:
@@ -130,4 +129,5 @@ def _chamber_wall_mm(
     centre_mm = contact_mm - outward / np.linalg.norm(outward / radii_mm)
     x, y, z = (axis - float(centre) for axis, centre in zip(place, centre_mm, strict=True))
     half_mm = rng.uniform(4, 9)
-    return np.abs(ellipsoid_mm((x, y, z), radii_mm) - half_mm) - half_mm
+    wall_mm: Floats = np.abs(ellipsoid_mm((x, y, z), radii_mm) - half_mm) - half_mm
+    return wall_mm

@@ -71,13 +71,12 @@ def signed_distance_mm(level: Floats, spacing_mm: float) -> Floats:
     """The distance to the surface where `level` is 0, to a fraction of a voxel; negative inside."""
     inside = level < 0
     rim = ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)
-    slopes = np.stack([slope[rim] for slope in np.gradient(level)], axis=-1)
+    slopes = np.asarray(np.gradient(level))[:, rim].T.copy()
     normals = unit(slopes)
     heights = np.clip(level[rim] / np.maximum(np.linalg.norm(slopes, axis=1), 1e-6), -1, 1)
     feet = (np.argwhere(rim) - heights[:, None] * normals).astype(np.float32)
-    found = np.empty((3, *level.shape), np.int32)
-    ndimage.distance_transform_edt(~rim, return_distances=False, return_indices=True, indices=found)
-    nearest = (np.cumsum(rim) - 1).reshape(level.shape)[found[0], found[1], found[2]]
+    found = ndimage.distance_transform_edt(~rim, return_distances=False, return_indices=True)
+    nearest = (np.cumsum(rim) - 1).reshape(level.shape)[tuple(found)]
     offsets = np.moveaxis(np.indices(level.shape, dtype=np.float32), 0, -1) - feet.take(nearest, 0)
     distances = np.sqrt(np.einsum("...i,...i", offsets, offsets))
     # Close by, the sideways offset from the nearest foot would overstate the distance.

@@ -8,6 +8,7 @@ import numpy as np
 
 from calibration.arrays import Floats, Points
 from drivers.imaging.rod import Rod
+from simulators.fields import ramp
 from simulators.grades import Range, amplitude
 from simulators.rays import Echoes, Rays
 from simulators.scanning import Scene
@@ -74,7 +75,7 @@ class Artefacts:
     def face(self, behind_mm: Floats, edge_mm: float) -> Floats:
         """0 to 1, by the range past the rod's surface."""
         within_mm = np.minimum(behind_mm, self.face_mm - behind_mm)
-        return np.clip(0.5 + within_mm / edge_mm, 0, 1)
+        return ramp(within_mm, -edge_mm / 2, edge_mm / 2)
 
     def trail(self, behind_mm: Floats, from_tip_mm: Floats, edge_mm: float) -> Floats:
         """Ring-down under the shaft, and a comet's tail under the tip."""

@@ -66,7 +66,8 @@ class Scan:
         steps = (np.linalg.norm(points_mm - origins_mm, axis=1) / _STEP_MM).astype(int)
         rays = Rays(origins_mm, unit(points_mm - origins_mm), _STEP_MM, int(steps.max()) + 1)
         transmission = self.scene.echoes(rays, 0.0).transmission[np.arange(len(steps)), steps]
-        return in_view(self.geometry, self.motor, points_mm) & (transmission > _LEAST_TRANSMISSION)
+        lit: Mask = transmission > _LEAST_TRANSMISSION
+        return in_view(self.geometry, self.motor, points_mm) & lit
 
     def _rays(self, angle_deg: float, travel_deg: float) -> Rays:
         geometry = self.geometry

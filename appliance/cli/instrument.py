@@ -60,7 +60,7 @@ def instrument(
             raise InputError(f"{labels}: this is an input; give the labels another name")
     pictures = _pictures(inputs, read_probe(probe_name) if probe_name else None)
     first = next(pictures)
-    finder.warm_up(first[1])
+    finder.warm_up()
     for path, picture in chain([first], pictures):
         began_s = time.perf_counter()
         with naming(path):

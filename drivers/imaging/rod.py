@@ -13,11 +13,13 @@ _SIDES = 24
 
 def axes_about(direction: Points, beam: Points) -> Floats:
     """Rows: sideways, across the rod away from the probe, and along it; right-handed."""
-    sideways = np.cross(beam, direction)
+    x, y, z = direction
+    cross_direction = np.array([[0, z, -y], [-z, 0, x], [y, -x, 0]])
+    sideways = cross_direction @ beam
     if np.linalg.norm(sideways) < 1e-3:
-        sideways = np.cross(np.eye(3)[np.abs(direction).argmin()], direction)
+        sideways = cross_direction[:, np.abs(direction).argmin()]
     sideways = unit(sideways)
-    return np.array([sideways, np.cross(direction, sideways), direction])
+    return np.array([sideways, -cross_direction @ sideways, direction])
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ _CANDIDATES = 10
 _WIDE_CAPTURE_MM = (7.0, 2.7)
 """Toward the probe and any other way: a line on the ring-down must find the face in front of it."""
 _NARROW_CAPTURE_MM = (2.0, 2.0)
+_SAME_LENGTH_MM = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,8 @@ def follow(view: View, face: Line, radius_mm: float) -> Fit | None:
     """Look again near where the face was, in Reference; None unless a rod is there."""
     line = face.transformed(np.linalg.inv(view.to_reference))
     fit = _fitted(view, line, radius_mm, _WIDE_CAPTURE_MM)
-    fit = fit and _polished(fit)
+    if fit and abs(fit.shaft.line.length_mm - line.length_mm) > _SAME_LENGTH_MM:
+        fit = _polished(fit)
     return fit if fit and fit.accepted else None
 
 

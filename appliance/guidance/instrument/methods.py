@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from appliance.guidance.instrument.finder import Finder, check_diameter
 from appliance.guidance.instrument.greys import check_exposure
 from appliance.guidance.instrument.published.pipeline import Stages, segment
 from appliance.guidance.instrument.sighting import Sighting
+from appliance.guidance.instrument.warm_up import noise_volume, warm_up
 from calibration.errors import InputError
 from drivers.imaging.conversion import convert_sweep
 from drivers.imaging.materials import Material
@@ -46,14 +45,9 @@ class Method:
         found = segment(picture, self._material, self._diameter_mm, self._stages)
         return Finding(found.tip.sighting if found.tip else None, found.labels)
 
-    def warm_up(self, like: Sweep | Volume) -> None:
-        """Load the compiled kernels on a small picture, so that they are not timed."""
-        noise = Volume(np.random.default_rng(0).integers(1, 200, (24, 24, 24), np.uint8), np.eye(4))
-        if self._name != AUTO:
-            self.find(noise)
-        elif isinstance(like, Sweep):
-            Finder(self._diameter_mm).find(
-                Sweep(like.slices[: len(like.slices) // 4 + 2], like.motor)
-            )
+    def warm_up(self) -> None:
+        """Load the compiled kernels, so that they are not timed."""
+        if self._name == AUTO:
+            warm_up()
         else:
-            Finder(self._diameter_mm).find(noise)
+            self.find(noise_volume())

@@ -45,7 +45,8 @@ class Profile:
 
     @cached_property
     def shadow(self) -> Floats:
-        return self.lit.mean(axis=1) - self.behind
+        darkening: Floats = self.lit.mean(axis=1) - self.behind
+        return darkening
 
     @cached_property
     def face_evidence(self) -> Floats:
@@ -56,7 +57,8 @@ class Profile:
     @cached_property
     def shadow_evidence(self) -> Floats:
         """Against the darker side, as the edge of a wide shadow is no rod's."""
-        return (calmed(self.lit).min(axis=1) - calmed(self.behind)) / noise_of(self.shadow)
+        darker: Floats = calmed(self.lit).min(axis=1)
+        return (darker - calmed(self.behind)) / noise_of(self.shadow)
 
     def reversed(self) -> "Profile":
         parts = (self.points_mm, self.face, self.ring, self.behind, self.lit)

@@ -74,7 +74,8 @@ def _seeds(scores: Floats) -> tuple[Points, float]:
         for side in (slice(None, -2), slice(2, None)):
             highest &= scores[inner] >= scores[(*inner[:axis], side, *inner[axis + 1 :])]
     heights = scores[inner][highest]
-    order = np.argsort(-heights)[: min(_SEEDS, len(heights) // 5 + 1)]
+    # In the order of the grid, so that one seed's cells are still in the cache for the next.
+    order = np.sort(np.argsort(-heights)[: min(_SEEDS, len(heights) // 5 + 1)])
     return np.argwhere(highest)[order] + 1.0, float(heights[order].min(initial=255.0))
 
 

@@ -20,7 +20,7 @@ _DEEPER_TIP_ODDS = 8.0
 _LENGTH_ODDS_PER_MM = 0.6
 """A shaft is taken to go on only where something shows it, so a touching tip stays at the wall."""
 _SHADOW_WEIGHT = 0.4
-"""The shadow's edge is blurred by the beam's width, so it places the tip less well than the face."""
+"""The beam's width blurs the shadow's edge, so it places the tip less well than the face."""
 _FACE_SHARE, _SHADOW_SHARE = 0.6, 0.4
 """Where each counts as ended. Grey levels are compressed, which spreads bright things outward."""
 _SPECKLE_SHARE = 0.12

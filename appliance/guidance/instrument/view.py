@@ -126,7 +126,7 @@ def _fan_of(grey: Reader, low_mm: Points, high_mm: Points) -> Fan:
         return Fan()
     meetings: list[float] = []
     for across_mm, planes in ((x_mm, seen.any(axis=2)), (z_mm, seen.any(axis=1))):
-        near_mm, far_mm = (across_mm[plane] for plane in planes)
+        near_mm, far_mm = (across_mm[plane] for plane in np.asarray(planes))
         widening = np.ptp(far_mm) / max(np.ptp(near_mm), 1.0) - 1
         apex_mm = y_mm[0] - np.ptp(y_mm) / widening if widening > 0.1 else _PARALLEL_MM
         meetings += [float(near_mm.mean()), float(apex_mm)]

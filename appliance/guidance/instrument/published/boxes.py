@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from calibration.arrays import Ints
+from calibration.arrays import Ints, Mask
 from calibration.compiled import kernel
 
 
 class BoxSums:
     """A summed-volume table. Beyond the volume's edge, its last voxel repeats."""
 
-    def __init__(self, values: Ints, widest: int) -> None:
+    def __init__(self, values: Ints | Mask, widest: int) -> None:
         self._reach, self._shape = widest // 2, values.shape
         self._table = _summed(np.asarray(values, np.uint32), self._reach)
 

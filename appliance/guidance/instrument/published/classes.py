@@ -10,10 +10,10 @@ from calibration.errors import InputError
 from drivers.imaging.materials import Greys, Label, Material
 
 WEIGHTS = np.array([1.0, 1.0, 3.0])
-"""They start the mixture and decide the final labels. Held at every step between, they let the
-instrument's class swallow the other two."""
+"""They start the mixture and, at the end, part instrument from tissue. Held at every step between,
+they let the instrument's class swallow the other two."""
 SETTLED_SHARE = 0.005
-"""EM stops when a smaller share of the voxels than this changes class."""
+"""EM stops when a smaller share of the voxels than this passes between classes in a step."""
 _MOST_ITERATIONS = 50
 _LEAST_DEVIATION = 1.0
 _LEAST_LABELLED_VOXELS = 100
@@ -40,10 +40,11 @@ def expectation_maximisation(greys: Grey, material: Material) -> tuple[Grey, Gre
         variances = (held * (_LEVELS - means[:, None]) ** 2).sum(axis=1) / mixture
         deviations = np.maximum(np.sqrt(variances), _LEAST_DEVIATION)
         before, memberships = memberships, _memberships(mixture, means, deviations)
-        if shares @ (before.argmax(axis=0) != memberships.argmax(axis=0)) < SETTLED_SHARE:
+        if np.abs(memberships - before).max(axis=0) @ shares < SETTLED_SHARE:
             break
     instrument = Greys(mean=means[Label.INSTRUMENT], deviation=deviations[Label.INSTRUMENT])
-    return _memberships(WEIGHTS, means, deviations).argmax(axis=0).astype(np.uint8), instrument
+    mixture[1:] = mixture[1:].sum() * WEIGHTS[1:] / WEIGHTS[1:].sum()
+    return _memberships(mixture, means, deviations).argmax(axis=0).astype(np.uint8), instrument
 
 
 def _memberships(priors: Floats, means: Floats, deviations: Floats) -> Floats:

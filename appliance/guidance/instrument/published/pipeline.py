@@ -6,10 +6,11 @@ import numpy as np
 
 from appliance.guidance.instrument.greys import grey_voxels
 from appliance.guidance.instrument.published import classes
+from appliance.guidance.instrument.published.boxes import BoxSums
 from appliance.guidance.instrument.published.neighbours import corrected_by_neighbours
 from appliance.guidance.instrument.published.parts import Grid, flood
 from appliance.guidance.instrument.published.tip import Tip, along_axis, tip_of
-from calibration.arrays import Grey, Ints
+from calibration.arrays import Grey, Ints, Mask
 from drivers.imaging.materials import Greys, Label, Material
 from drivers.imaging.volume import Volume
 
@@ -18,6 +19,8 @@ _LEAST_FACE_MM2 = 8.0
 """Times the diameter, the least volume of a candidate."""
 _LEAST_ELONGATION = 10.0
 _RIVAL_SHARE = 0.2
+_BULK_SHARE = 0.42
+"""Of a cube round it: a rod with its ring-down fills less, the surface of a wall a half."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ def segment(volume: Volume, material: Material, diameter_mm: float, stages: Stag
     if stages.watershed:
         best = np.argsort(-ratios)[:CANDIDATES]
         chosen = chosen[np.isin(parts, best[ratios[best] > 0])]
+        chosen = chosen[~in_bulk(bright, chosen, diameter_mm / min(grid.spacing_mm))]
         levels = water_levels(padded, chosen, instrument)
         chosen = chosen[np.argsort(levels, kind="stable")]
         grid = grid._replace(widest_mm2=(diameter_mm / 2) ** 2)
@@ -72,6 +76,14 @@ def segment(volume: Volume, material: Material, diameter_mm: float, stages: Stag
         kji = along_axis(Volume(voxels, volume.ijk_to_ras), kji, diameter_mm)
     labels.voxels[tuple(kji.T)] = Label.INSTRUMENT
     return Segmentation(labels, tip_of(labels, kji, diameter_mm))
+
+
+def in_bulk(bright: Mask, voxels: Ints, diameter_voxels: float) -> Mask:
+    """Voxels in a mass thicker than the rod belong to the tissue's basin from the start."""
+    width = 2 * round(diameter_voxels / 2) + 9
+    unbordered = np.pad(bright[1:-1, 1:-1, 1:-1], 1, mode="edge")
+    bulk: Mask = BoxSums(unbordered, width).over(width).take(voxels) > _BULK_SHARE * width**3
+    return bulk
 
 
 def water_levels(greys: Grey, voxels: Ints, instrument: Greys) -> Grey:
