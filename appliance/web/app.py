@@ -18,6 +18,7 @@ from appliance.web.draft_routes import Drafts, add_draft_routes
 from appliance.web.history import History
 from appliance.web.picture_routes import add_picture_routes
 from appliance.web.status_routes import add_status_routes
+from appliance.web.views import warm_up
 from calibration.errors import InputError
 
 STATIC = Path(__file__).with_name("static")
@@ -25,6 +26,7 @@ STATIC = Path(__file__).with_name("static")
 
 @asynccontextmanager
 async def running_app(desk: Desk) -> AsyncIterator[FastAPI]:
+    await asyncio.to_thread(warm_up)
     history, drafts = History(desk), Drafts(desk)
     # One thread, so that however many pages are open, guidance keeps a core.
     painter = ThreadPoolExecutor(1, thread_name_prefix="page")

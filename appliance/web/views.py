@@ -10,7 +10,7 @@ from PIL import Image
 from appliance.guidance.report import Guidance
 from calibration.arrays import Floats, Grey, Matrix, Points
 from calibration.geometry import ScanGeometry, plane_position_mm
-from calibration.probe import Probe
+from calibration.probe import BUILT_IN_PROBES, Probe
 from calibration.transforms import apply, compose
 from drivers.imaging.conversion import convert_slice
 from drivers.imaging.cutting import cut_surface
@@ -102,6 +102,16 @@ def cross_views(sweep: Sweep, x_mm: float, depth_mm: float) -> dict[str, View]:
         "across": _resliced(sweep, probe_to_reference, across_mm, (_Z, _Y), RESLICE_PIXELS),
         "level": _resliced(sweep, probe_to_reference, level_mm, (-_X, _Z), RESLICE_PIXELS),
     }
+
+
+def warm_up() -> None:
+    """Load the kernels now: in mid-case that would hold the GIL until the pose expired."""
+    probe = BUILT_IN_PROBES["4dc7"]
+    echoes, geometry = np.zeros((8, 8), np.uint8), probe.geometry(8, 8)
+    sweep = Sweep.of((Slice(echoes, geometry, n, n, n) for n in range(2)), probe.motor)
+    view = live_view(sweep.newest, probe)
+    view.outlines({"": cross_views(sweep, 0, 1)["across"].sheet})
+    view.jpeg()
 
 
 def _resliced(
