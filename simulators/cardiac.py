@@ -24,6 +24,8 @@ IJK_TO_RAS = compose(VOXEL_MM * np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]]), [-
 """The beam runs along k, which is +y."""
 BEAT_S = 0.7
 _SLAB_MM = 20.0
+_FULL_FACE = 0.7
+"""A voxel with this much of the face has its full echo; half the echo marks the true surface."""
 _SPECKLE_VOXELS = (0.6, 1.0, 1.0)
 
 
@@ -58,14 +60,16 @@ class CardiacScene:
         in_tissue *= 1 - shaded * (1 - self.artefacts.shadow**0.5)
         grey = blood + in_tissue * (tissue - blood)
         grey = np.maximum(grey, blood + trail**0.7 * (instrument - blood))
-        grey += ramp(face, 0.15, 0.55) * (instrument - grey)
+        grey += ramp(face, 1 - _FULL_FACE, _FULL_FACE) * (instrument - grey)
         return Volume(np.clip(grey + 0.5, 0, 255).astype(np.uint8), IJK_TO_RAS)
 
     def labels_at(self, time_s: float = 0.0) -> Volume:
         """As a careful outline would have them: the rod's visible face, and no artefacts."""
         face = self._rod_shares(time_s)[0]
         tissue = Label.TISSUE * (self.tissue_mm < self._squeeze_mm(time_s))
-        return Volume(np.where(face > 0.5, Label.INSTRUMENT, tissue).astype(np.uint8), IJK_TO_RAS)
+        return Volume(
+            np.where(face > _FULL_FACE, Label.INSTRUMENT, tissue).astype(np.uint8), IJK_TO_RAS
+        )
 
     def _squeeze_mm(self, time_s: float) -> float:
         return self.beat_mm * float(np.sin(np.pi * time_s / BEAT_S)) ** 2

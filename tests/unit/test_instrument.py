@@ -161,3 +161,16 @@ def test_signed_distances_agree_with_vtk():
     assert [signed_distance_mm(one, surface) for one in points_mm] == pytest.approx(
         expected, abs=1e-3
     )
+
+
+def test_of_two_instruments_one_is_reported_and_kept():
+    scenes = [random_cardiac_scene(seed) for seed in (0, 3)]
+    rods = [scene.rod_at(0.0) for scene in scenes]
+    volumes = [scene.volume_at() for scene in scenes]
+    both = Volume(np.maximum(*(one.voxels for one in volumes)), volumes[0].ijk_to_ras)
+    for rod, alone in zip(rods, volumes, strict=True):
+        finder = Finder(rod.diameter_mm)
+        finder.find(alone)
+        assert np.linalg.norm(finder.find(both).rod.tip_mm - rod.tip_mm) < 1.5
+    tip_mm = Finder(4).find(both).rod.tip_mm
+    assert min(np.linalg.norm(tip_mm - rod.tip_mm) for rod in rods) < 1.5

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import SimpleITK
+from scipy import ndimage
 from typer.testing import CliRunner
 
 from appliance.cli import instrument, learn
@@ -65,7 +66,9 @@ def test_a_new_scanner_is_learnt_and_its_labels_are_written(tmp_path):
     assert np.linalg.norm(line["tip_mm"] - ROD.tip_mm) < 1.5
     found, true = read_volume(out).voxels, SCENE.labels_at().voxels
     assert np.mean(found == true) > 0.95
-    assert np.mean(true[found == Label.INSTRUMENT] == Label.INSTRUMENT) > 0.6
+    face = true == Label.INSTRUMENT
+    assert np.mean(found[face] == Label.INSTRUMENT) > 0.9
+    assert ndimage.binary_dilation(face, iterations=3)[found == Label.INSTRUMENT].mean() > 0.98
 
 
 def test_learning_refuses_labels_that_do_not_fit(volume_file, tmp_path):
