@@ -25,6 +25,7 @@ BEND_COST = (3.0, 0.025, 0.6)
 """What each must add to the log-posterior to be believed, outright, as a share of it, and as
 a share of the misfit that remains. Their unknowns also fit noise, and the difference between two
 smoothings of one kidney."""
+SLIPPED_SHARE = 0.02
 MOST_LOOSE_RIVALS = 3
 PLAIN_TIGHTNESS = 0.94
 """A fit this tight needs no second search for a better one."""
@@ -110,11 +111,18 @@ def breathing(still: Alignment) -> Alignment:
     """Refit with a breath; the pose then holds for when the sweep crossed the kidney's middle."""
     spread_mm = breath_spread_mm(still.model, still.ct_to_reference)
     motion = Motion.breathing(still.picture.sweep.times_s, still.middle_slice, spread_mm)
-    return refined(still.with_motion(motion), LOOSE_WIDTHS_MM)
+    return _refitted(still.with_motion(motion))
 
 
 def bending(rigid: Alignment) -> Alignment:
-    return refined(rigid.with_bend(), LOOSE_WIDTHS_MM)
+    return _refitted(rigid.with_bend())
+
+
+def _refitted(start: Alignment) -> Alignment:
+    """Blurred curves reach further, but can draw a faint capsule onto a neighbour's edge."""
+    wide = refined(start, LOOSE_WIDTHS_MM)
+    narrow_is_safer = wide.score < (1 - SLIPPED_SHARE) * start.score
+    return refined(start, LOOSE_WIDTHS_MM[-2:]) if narrow_is_safer else wide
 
 
 def follow(picture: Picture, last: Verdict, motion: Motion | None = None) -> Verdict | None:

@@ -1,5 +1,8 @@
 """Every registration method behind one call, and one trust check for them all."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 from appliance.guidance.kidney.auto import NO_CLICKS, acquire, follow
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
@@ -72,17 +75,21 @@ def find_kidney(
     """
     if check_method(method) != AUTO and start is None and clicks is not None and len(clicks):
         start = start_from_clicks(picture.sweep, model.plan, clicks)
-    verdict = acquire(
+    search = partial(
+        acquire,
         picture,
         model,
         clicks_mm=NO_CLICKS if clicks is None else clicks,
         hints=() if start is None else [start],
     )
     if method == AUTO:
+        verdict = search()
         return registration_of(verdict), verdict
-    start = verdict.alignment.ct_to_reference if start is None else start
-    fit = fit_approach(method, picture.sweep, model.plan, start, clicks)
-    return _checked(method, fit, verdict), verdict
+    with ThreadPoolExecutor(1) as beside:
+        found = beside.submit(search)
+        start = found.result().alignment.ct_to_reference if start is None else start
+        fit = fit_approach(method, picture.sweep, model.plan, start, clicks)
+    return _checked(method, fit, found.result()), found.result()
 
 
 def registration_of(verdict: Verdict) -> Registration:

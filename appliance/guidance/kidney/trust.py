@@ -27,6 +27,8 @@ FAINT_MARGIN_PER_MM = 0.27
 RIVAL_MM = 5.0
 MAX_CLICK_GAP_MM = 5.0
 SCATTER_TO_BOUND = 2.0
+FAINT_SCATTER_TO_BOUND = 3.5
+"""Part of a faint fit may lie on a neighbour's edge, which no scatter reveals."""
 SOUND_SPEED_ERROR = 0.016
 """Tissue is slower or faster than the scanner assumes, and one picture cannot tell."""
 POORLY_SEEN = 0.5
@@ -112,7 +114,8 @@ def _bound_mm(alignment: Alignment, support: Support) -> float:
         np.linalg.norm(apply(alignment.ct_to_reference, points) - probe_mm, axis=1).mean()
         for points in alignment.model.targets_mm
     )
-    return float(np.hypot(SCATTER_TO_BOUND * support.scatter_mm, SOUND_SPEED_ERROR * range_mm))
+    factor = FAINT_SCATTER_TO_BOUND if support.tightness < FAINT_TIGHTNESS else SCATTER_TO_BOUND
+    return float(np.hypot(factor * support.scatter_mm, SOUND_SPEED_ERROR * range_mm))
 
 
 def _hindrance(alignment: Alignment) -> str | None:
