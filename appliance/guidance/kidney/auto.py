@@ -11,7 +11,7 @@ from appliance.guidance.kidney.field import EdgeField
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
 from appliance.guidance.kidney.refine import FINE_MM, Alignment, refined
-from appliance.guidance.kidney.search import QUICK, THOROUGH, candidate_poses
+from appliance.guidance.kidney.search import QUICK, THOROUGH, Effort, candidate_poses
 from appliance.guidance.kidney.support import tightness
 from appliance.guidance.kidney.trust import RIVAL_MM, Verdict, judge
 from calibration.arrays import Matrix, Points
@@ -42,11 +42,12 @@ def acquire(
     *,
     clicks_mm: Points = NO_CLICKS,
     hints: Sequence[Matrix] = (),
+    efforts: Sequence[Effort] = (QUICK, THOROUGH),
 ) -> Verdict:
     """Find the kidney from nothing."""
     field = EdgeField.of(picture)
     rigid: list[Alignment] = []
-    for effort in (QUICK, THOROUGH):
+    for effort in efforts:
         candidates = candidate_poses(field, model, effort, clicks_mm=clicks_mm, hints=hints)
         best_score = candidates[0][1]
         rigid += [

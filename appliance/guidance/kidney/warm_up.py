@@ -3,14 +3,19 @@
 import numpy as np
 from scipy.spatial import ConvexHull
 
+from appliance.guidance.kidney.auto import acquire
 from appliance.guidance.kidney.follower import Follower
-from appliance.guidance.kidney.methods import AUTO, find_kidney
+from appliance.guidance.kidney.methods import AUTO
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
+from appliance.guidance.kidney.search import QUICK
+from appliance.guidance.kidney.thesis.approaches import fit_approach
 from appliance.guidance.kidney.votes import sphere_points
 from calibration.probe import BUILT_IN_PROBES
 from drivers.imaging.plan import Plan, Surface
 from drivers.imaging.sweep import Slice, Sweep
+
+GLANCE = QUICK._replace(range_mm=(4, 4, 4), voting_points=16, rounds=((1, 50, 2, 1.0),))
 
 
 def warm_up(method: str = AUTO) -> None:
@@ -27,5 +32,7 @@ def warm_up(method: str = AUTO) -> None:
         for n, echoes in enumerate(noise)
     ]
     picture = Picture.of(Sweep.of(slices, probe.motor))
-    _, verdict = find_kidney(picture, model, method=method, start=None, clicks=None)
+    verdict = acquire(picture, model, efforts=[GLANCE])
+    if method != AUTO:
+        fit_approach(method, picture.sweep, model.plan, verdict.alignment.ct_to_reference)
     Follower(verdict).offer_slice(slices[0])
