@@ -128,7 +128,9 @@ class _Demo:
                 print(f"The operator's page is at {self._page}", flush=True)
             console = await ConsoleSimulator.connect(str(LOOPBACK), service.console_port)
             watching = group.create_task(self._watch(console))
-            await asyncio.sleep(seconds)
+            # By the scanner's clock, so that a slow computer sees as much of the scan.
+            while (left_s := seconds - self._scanner.scanned_s) > 0:  # noqa: ASYNC110
+                await asyncio.sleep(left_s + 0.01)
             for task in (watching, serving, scanning):
                 task.cancel()
 

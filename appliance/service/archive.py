@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 import shutil
 import time
 from dataclasses import replace
@@ -15,6 +16,8 @@ from appliance.service.recording.writer import RecordingWriter, disk_shortage, p
 from calibration.probe import Probe
 
 ACTIVITY_PERIOD_S = 1.0
+
+logger = logging.getLogger(__name__)
 
 
 class Archive:
@@ -49,6 +52,7 @@ class Archive:
         except OSError as error:
             self._refusal = f"its folder cannot be made ({error.strerror}); check state_dir"
         if self._refusal:
+            logger.error("%s", self.alarm)
             return case
         path = _unused_path(folder, case.id)
         writer = RecordingWriter(path, settings.min_free_gb)

@@ -3,7 +3,6 @@
 import fcntl
 import logging
 import os
-import shutil
 import time
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from calibration.errors import InputError
 from drivers.files.access import naming, replacing
 
 RESUME_WITHIN_S = 10 * 60.0
-UPLOADS = "uploads"
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +36,6 @@ class CaseStore:
             logger.warning("another service uses state_dir, so this one cannot resume its cases")
         else:
             self._lock = descriptor
-            # What a crash left there is a patient's file, with its identifiers.
-            shutil.rmtree(self._folder / UPLOADS, ignore_errors=True)
 
     def release(self) -> None:
         if self._lock is not None:

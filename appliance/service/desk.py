@@ -18,7 +18,6 @@ from appliance.guidance.report import Guidance, State
 from appliance.service.archive import Archive
 from appliance.service.calls import Call, Step, take_step
 from appliance.service.case import CaseSummary, Diary, OpenCase
-from appliance.service.case_store import UPLOADS
 from appliance.service.config import Config
 from appliance.service.metrics import Metrics
 from appliance.service.notices import Notices
@@ -70,7 +69,7 @@ class Desk:
     @property
     def uploads_dir(self) -> Path:
         """A private folder for plans on their way in. Delete each once it has been read."""
-        folder = self._config.state_dir / UPLOADS
+        folder = self._config.state_dir / "uploads"
         with naming(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder

@@ -6,6 +6,7 @@ hour. The patient is still. Usage: soak [SLICES] [SLICES_A_SECOND]
 
 import asyncio
 import itertools
+import re
 import sys
 import tempfile
 import time
@@ -75,43 +76,20 @@ async def soak(folder, count, rate):
             async with httpx.AsyncClient(trust_env=False) as http:
                 metrics = (await http.get(f"http://{LOOPBACK}:{bedside.web_port}/metrics")).text
             console.close()
-    print(
-        f"{count} slices and {len(faults)} faults at {count / took_s:.0f} slices a second, simulated"
-    )
-    print(
-        *(
-            line
-            for line in metrics.splitlines()
-            if line.startswith("sweepguide_s") and "_total" in line
-        ),
-        sep="; ",
-    )
-    early, late = (
-        np.median(part, axis=0) for part in early_and_late(watch.resources, count / rate)
-    )
-    print(
-        f"Memory: {early[0]:.0f} MB, then {late[0]:.0f} MB, {late[0] / early[0] - 1:+.1%} (target under 5%)"
-    )
-    print(
-        "Descriptors: {:.0f}, then {:.0f}. Threads: {:.0f}, then {:.0f}".format(
-            *np.c_[early, late][1:].flat
-        )
-    )
-    early, late = (
-        np.percentile(part, [50, 95]) for part in early_and_late(watch.latencies_ms, count / rate)
-    )
-    print(
-        "Latency, median and p95: {:.0f} and {:.0f} ms, then {:.0f} and {:.0f} ms".format(
-            *early, *late
-        )
-    )
-    print(
-        f"Worst surface shown: {watch.worst_mm:.1f} mm off. Breaches of protocol: {console.problems}"
-    )
-    print(
-        "Errors logged:",
-        sum(line.startswith("<3>") for line in bedside.log.read_text().splitlines()),
-    )
+    print(f"{count} simulated slices, {len(faults)} faults, {count / took_s:.0f} slices a second")
+    print(*re.findall(r"^sweepguide_(\w+_total .*)", metrics, re.MULTILINE), sep="; ")
+    print(f"Breaches of protocol: {console.problems}")
+    print("Lines logged as errors:", bedside.log.read_text().count("<3>"))
+    report(watch, count / rate)
+
+
+def report(watch, length_s):
+    early, late = (np.median(part, axis=0) for part in early_and_late(watch.resources, length_s))
+    for name, before, after in zip(("MB", "Descriptors", "Threads"), early, late, strict=True):
+        print(f"{name}: {before:.0f}, then {after:.0f} ({after / before - 1:+.1%})")
+    early, late = (np.percentile(p, [50, 95]) for p in early_and_late(watch.latencies_ms, length_s))
+    print(f"Latency, median and p95: {early.round()} ms, then {late.round()} ms")
+    print(f"Worst surface shown: {watch.worst_mm:.1f} mm off")
 
 
 def main():

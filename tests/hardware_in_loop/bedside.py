@@ -10,6 +10,9 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 
 import psutil
+from mcap.exceptions import EndOfFile
+from mcap.records import Message
+from mcap.stream_reader import StreamReader
 
 from calibration.probe import BUILT_IN_PROBES
 from simulators.scanner import ScannerSimulator, single_slices
@@ -51,6 +54,17 @@ def free_ports(count):
     for server in servers:
         server.close()
     return ports
+
+
+def last_time_s(recording):
+    time_ns = 0
+    with recording.open("rb") as file:
+        try:
+            for record in StreamReader(file).records:
+                time_ns = record.log_time if isinstance(record, Message) else time_ns
+        except EndOfFile:
+            return time_ns / 1e9
+    raise AssertionError("the recording of a killed service has an end")
 
 
 def still_slices(case):

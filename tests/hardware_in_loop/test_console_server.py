@@ -19,6 +19,7 @@ from drivers.igtl.outbox import Display, Picture
 from drivers.imaging.plan import Surface
 from drivers.imaging.volume import Volume
 from tests.hardware_in_loop import wire
+from tests.hardware_in_loop.crowd import crowd
 from tests.hardware_in_loop.rig import LOOPBACK, Console, console_on, running, until
 
 RANDOM = np.random.default_rng(0)
@@ -201,6 +202,29 @@ async def test_a_stalled_console_holds_up_no_other_and_gets_no_backlog(script):
     stalled.close()
     assert not stalled.surfaces
     assert len([m for m in stalled.received("POLYDATA", "Kidney") if m.surface]) <= 2
+
+
+async def test_eight_consoles_of_which_one_never_reads_add_little_latency_or_memory(script):
+    async def mean_latency_s(consoles):
+        """Until the last reader has the pose, in CPU time, which other programs do not stretch."""
+        latencies_s, arrivals_s = [], []
+        async with crowd(script.port, consoles, lambda _: arrivals_s.append(time.thread_time())):
+            await until(lambda: len(script.server) == consoles)
+            for step in range(30):
+                await asyncio.sleep(1 / 30)
+                arrivals_s.clear()
+                moved_s = time.thread_time()
+                script.move(consoles * 100 + step)
+                await until(lambda: len(arrivals_s) >= max(consoles - 1, 1))
+                latencies_s.append(max(arrivals_s) - moved_s)
+            held = [
+                one._writer.transport.get_write_buffer_size() for one in script.server._consoles
+            ]
+        assert max(held) < 1e6
+        return np.mean(latencies_s)
+
+    alone_s = await mean_latency_s(1)
+    assert await mean_latency_s(8) - alone_s < 0.005
 
 
 async def test_a_console_too_slow_for_fresh_surfaces_is_shown_none(script):

@@ -21,7 +21,7 @@ MOST_UNSETTLED = 32
 
 @dataclass(eq=False)
 class Outcome:
-    """Guidance once it had taken a sweep, and the result of any search that the sweep started."""
+    """The last pose shown for a sweep, or after a search that it began; else why not."""
 
     sweep: Sweep
     guidance: Guidance
@@ -36,7 +36,7 @@ class Replay:
         self.steps = self.differing_steps = 0
         self._recording, self._method = recording, recording.case.method
         self._guide = self._new_guide()
-        self._latest = Guidance(State.WAITING, "")
+        self._latest = self._tracked = Guidance(State.WAITING, "")
         self._outcomes: deque[Outcome] = deque()
         self._searches: deque[tuple[Search, Outcome | None]] = deque()
         self._seconds = 0.0
@@ -73,6 +73,8 @@ class Replay:
             call = replace(call, subject=search())
         step = take_step(self._guide, call, recorded.now_s)
         self._latest = step.guidance
+        if step.guidance.state is State.TRACKING:
+            self._tracked = step.guidance
         self._seconds += perf_counter() - start_s
         self.steps += 1
         self.differing_steps += not _agrees(step.guidance, recorded.result)
@@ -94,7 +96,11 @@ class Replay:
 
     def _settle(self, outcome: Outcome | None) -> None:
         if outcome:
-            outcome.guidance, outcome.method, outcome.settled = self._latest, self._method, True
+            # The kidney is often out of view just where a sweep ends.
+            pose = self._tracked.ct_to_reference
+            shown = pose is not None and pose.time_s >= outcome.sweep.times_s.min()
+            outcome.guidance = self._tracked if shown else self._latest
+            outcome.method, outcome.settled = self._method, True
             outcome.seconds, self._seconds = self._seconds, 0.0
 
 

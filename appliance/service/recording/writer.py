@@ -1,5 +1,6 @@
 """Appends messages to an MCAP file from a thread, so that no disk can hold up guidance."""
 
+import logging
 import os
 import shutil
 import threading
@@ -17,6 +18,8 @@ from appliance.service.recording.encoding import FORMAT_VERSION, PROFILE, pack
 MAX_WAITING_BYTES = 256 << 20
 DISK_CHECK_PERIOD_S = 0.5
 CLOSING_S = 5.0
+
+logger = logging.getLogger(__name__)
 
 
 def private_folder(folder: Path) -> Path:
@@ -50,7 +53,7 @@ class RecordingWriter:
         if self.fault:
             return
         if self._added_bytes - self._written_bytes > MAX_WAITING_BYTES:
-            self.fault = "the disk is too slow; check it"
+            self._stop("the disk is too slow; check it")
             self._waiting.put(None)
             return
         data = pack(fields)
@@ -61,6 +64,10 @@ class RecordingWriter:
         """Blocks until what waits has been written, unless the disk hangs."""
         self._waiting.put(None)
         self._thread.join(CLOSING_S)
+
+    def _stop(self, fault: str) -> None:
+        self.fault = fault
+        logger.error("recording has stopped: %s", fault)
 
     def _run(self) -> None:
         try:
@@ -80,7 +87,7 @@ class RecordingWriter:
                 with suppress(OSError):
                     os.fsync(file)
         except OSError as error:
-            self.fault = f"its file cannot be written ({error.strerror}); check the disk"
+            self._stop(f"its file cannot be written ({error.strerror}); check the disk")
 
     def _write(self, mcap: Writer, file: BinaryIO) -> None:
         channels: dict[str, int] = {}
@@ -95,5 +102,5 @@ class RecordingWriter:
                 checked_s = time.monotonic()
                 free_bytes = shutil.disk_usage(self._path.parent).free
                 if shortage := disk_shortage(free_bytes, self._min_free_gb):
-                    self.fault = shortage
+                    self._stop(shortage)
                     return
