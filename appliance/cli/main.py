@@ -18,6 +18,8 @@ COMMANDS = {
     "convert": "Scan-convert a sweep file to a volume or to 2-D images.",
     "plan": "List and draw the structures in a plan.",
     "register": "Register a CT plan to sweep files.",
+    "instrument": "Find a surgical instrument in sweeps or volumes.",
+    "learn": "Learn an instrument's material, or a scanner, from a labelled volume.",
     "evaluate": "Compare registration methods on cases with known answers.",
     "simulate": "Run a simulated device on a socket.",
     "calibrate": "Calibrate a probe, a stylus, a phantom, a camera or the tracker's lag.",
