@@ -28,8 +28,10 @@ def add_picture_routes(app: FastAPI, desk: Desk, history: History, painter: Exec
     async def painted(work: Callable[[], object]) -> Response:
         return await asyncio.wrap_future(painter.submit(lambda: JSONResponse(work())))
 
+    # Each route draws in the lull after a pose, so as not to compete with guidance for the GIL.
     @app.get("/api/page/live")
     async def live() -> Response:
+        await desk.worker.caught_up()
         one, guidance = desk.latest_slice, desk.guidance()
         return await painted(lambda: one and _live_json(one, guidance, desk.probe))
 
@@ -37,6 +39,7 @@ def add_picture_routes(app: FastAPI, desk: Desk, history: History, painter: Exec
     async def swept(
         part: Part = None, x_mm: Millimetres = None, depth_mm: Millimetres = None
     ) -> Response:
+        await desk.worker.caught_up()
         sweep, guidance, poses = desk.latest_sweep, desk.guidance(), history.poses()
         return await painted(
             lambda: sweep and _sweep_json(sweep, guidance, poses, part, x_mm, depth_mm)
@@ -44,6 +47,7 @@ def add_picture_routes(app: FastAPI, desk: Desk, history: History, painter: Exec
 
     @app.get("/api/page/model")
     async def model() -> Response:
+        await desk.worker.caught_up()
         guidance = desk.guidance()
         return await painted(lambda: _model_json(guidance))
 

@@ -36,6 +36,7 @@ async def latencies_ms(console, seconds):
     """From a slice's stamp, which is when it was sent, to the first pose that carries it."""
     console.log.clear()
     await asyncio.sleep(seconds)
+    assert console.received("TRANSFORM"), f"nothing was tracked: {console.guidance}"
     offset_s, poses = time.time() - time.monotonic(), reversed(console.received("TRANSFORM"))
     return list(
         {m.timestamp: 1000 * (m.arrival_s + offset_s - m.timestamp) for m in poses}.values()

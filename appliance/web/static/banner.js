@@ -12,7 +12,10 @@ const OFFLINE = "The page has lost the appliance, so it shows no outlines. It ke
 export function showBanner(panel, warning) {
   document.body.dataset.state = panel?.state ?? "offline";
   write("state", panel?.state ?? "No link");
-  write("advice", panel ? advice(panel, warning) : "Check the appliance's power and network cable.");
+  write(
+    "advice",
+    panel ? advice(panel, warning) : "Check the appliance's power and network cable.",
+  );
   write("reason", panel?.reason ?? OFFLINE);
   write("bound", figure(panel?.error_bound_mm, "mm"));
   write("age", figure(panel?.age_s, "s"));

@@ -33,7 +33,10 @@ export function wireClosing(link) {
 /** @param {Case} closed */
 function offer(closed) {
   const dialog = element("closed", HTMLDialogElement);
-  const opened = new Date(closed.opened).toLocaleString([], { dateStyle: "long", timeStyle: "short" });
+  const opened = new Date(closed.opened).toLocaleString([], {
+    dateStyle: "long",
+    timeStyle: "short",
+  });
   const unrecorded = closed.recording ? "" : " It was not recorded.";
   write("closed-case", `The ${closed.side} kidney, opened ${opened}.${unrecorded}`);
   for (const kind of ["report", "recording"]) {

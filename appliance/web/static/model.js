@@ -68,7 +68,10 @@ export class ModelView {
     if (!showing || wanted === this.#fetched) return;
     /** @type {Model} */
     const { meshes, support } = await ask("GET", "page/model", {}, patience);
-    refill(this.#plan, meshes.map((mesh) => this.#solid(mesh, support)));
+    refill(
+      this.#plan,
+      meshes.map((mesh) => this.#solid(mesh, support)),
+    );
     [this.#fetched, this.#era, this.#drawn] = [wanted, era, ""];
   }
 

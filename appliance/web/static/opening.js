@@ -101,7 +101,9 @@ export class Opening {
       if (!current()) return;
       const sizes = meshes.map(({ name, volume_ml }) => `${name} ${volume_ml.toFixed(0)} ml`);
       if (!meshes.some(({ name }) => name === "Tumour")) sizes.push("no tumour");
-      say(`${sizes.join(", ")}.\n\n3. Check the green kidney and the side against the patient's notes.`);
+      say(
+        `${sizes.join(", ")}.\n\n3. Check the green kidney and the side against the patient's notes.`,
+      );
       write("confirm", `Confirm the ${choice.side.toUpperCase()} kidney`);
       button("confirm").disabled = false;
       preview?.showChosen(meshes);

@@ -77,7 +77,9 @@ export class Picture {
   get #outlines() {
     const { panel, era, showing } = this.#link;
     const posed = showing && this.#shown?.era === era;
-    return this.view?.outlines.filter(({ name }) => (name === "Instrument" ? panel?.rod : posed)) ?? [];
+    return (
+      this.view?.outlines.filter(({ name }) => (name === "Instrument" ? panel?.rod : posed)) ?? []
+    );
   }
 
   /** @param {Shown | null} shown */
@@ -93,7 +95,7 @@ export class Picture {
     this.draw();
   }
 
-  /** How the picture is enlarged, and where its first pixel's centre is. @param {ImageBitmap} bitmap */
+  /** The picture's enlargement, and its first pixel's centre. @param {ImageBitmap} bitmap */
   #fit(bitmap) {
     const { width, height } = this.#canvas;
     const zoom = 0.96 * Math.min(width / bitmap.width, height / bitmap.height);

@@ -33,7 +33,11 @@ export class Pictures {
     this.#link = link;
     this.#marks = marks;
     const picture = (/** @type {string} */ id) => new Picture(id, link, (at) => this.#tap(at, id));
-    this.#pictures = { slice: picture("slice"), across: picture("across"), level: picture("level") };
+    this.#pictures = {
+      slice: picture("slice"),
+      across: picture("across"),
+      level: picture("level"),
+    };
     this.#slider.oninput = () => this.#setLive(false);
     button("live").onclick = () => this.#setLive(!this.#live);
     marks.onChange = () => this.#showMarks();
@@ -61,7 +65,10 @@ export class Pictures {
     }
   }
 
-  /** Mark the edge there, or bring all three pictures through it. @param {Point} pointMm @param {string} id */
+  /**
+   * Mark the edge there, or bring all three pictures through it.
+   * @param {Point} pointMm @param {string} id
+   */
   #tap(pointMm, id) {
     if (!this.sweep) return;
     if (this.#marks.active) return this.#marks.add(pointMm);

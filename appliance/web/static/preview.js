@@ -18,12 +18,19 @@ export class Preview {
   constructor() {
     this.#stage.scene.add(this.#all, this.#chosen);
     // Behind the chosen surfaces, which lie in the same place.
-    Object.assign(this.#grey, { polygonOffset: true, polygonOffsetFactor: 4, polygonOffsetUnits: 4 });
+    Object.assign(this.#grey, {
+      polygonOffset: true,
+      polygonOffsetFactor: 4,
+      polygonOffsetUnits: 4,
+    });
   }
 
   /** @param {Mesh[]} meshes */
   showAll(meshes) {
-    refill(this.#all, meshes.map((mesh) => solid(mesh, this.#grey)));
+    refill(
+      this.#all,
+      meshes.map((mesh) => solid(mesh, this.#grey)),
+    );
     this.showChosen([]);
   }
 

@@ -73,7 +73,10 @@ export class Stage {
 
   /** @param {string} words */
   #newTag(words) {
-    const tag = Object.assign(document.createElement("p"), { className: "tag", textContent: words });
+    const tag = Object.assign(document.createElement("p"), {
+      className: "tag",
+      textContent: words,
+    });
     this.#canvas.after(tag);
     return tag;
   }
