@@ -134,5 +134,6 @@ function say(words, refused = false) {
 
 /** The appliance names the command line's options. @param {unknown} error */
 function refuse(error) {
-  say(refusalOf(error).message.replace(/--(kidney|tumour|side)\b/g, "the $1 box"), true);
+  const message = refusalOf(error).message.replace(" (see `sweepguide plan`)", "");
+  say(message.replace(/--(kidney|tumour|side)\b/g, "the $1 box"), true);
 }
