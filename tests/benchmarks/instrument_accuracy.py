@@ -11,7 +11,7 @@ from simulators.cardiac import BEAM, VOXEL_MM, random_cardiac_scene
 from simulators.cases import random_case
 from simulators.pool import random_pool
 
-FIRST_SEED = 10_000
+FIRST_SEED = 20_000
 STAGES = {
     "thresholds, PCA": Stages(em=False, watershed=False, follow_axis=False),
     "EM, PCA": Stages(watershed=False, follow_axis=False),
@@ -31,7 +31,7 @@ def volumes(count=50):
     errors = {name: [] for name in [*STAGES, "auto"]}
     for n in range(count):
         material = ["fiberglass", "epoxy"][n // 2 % 2]
-        scene = random_cardiac_scene(2 * FIRST_SEED + n, material=material, touching=n % 2 == 1)
+        scene = random_cardiac_scene(FIRST_SEED + n, material=material, touching=n % 2 == 1)
         volume, rod = scene.volume_at(), scene.rod_at(0.0)
         for name, stages in STAGES.items():
             if tip := segment(volume, scene.material, rod.diameter_mm, stages).tip:

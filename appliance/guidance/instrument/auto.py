@@ -13,7 +13,9 @@ from appliance.guidance.instrument.sighting import Sighting
 from appliance.guidance.instrument.view import View
 from drivers.imaging.rod import Rod
 
-_CANDIDATES = 10
+_CANDIDATES = 30
+_RIVALS = 10
+"""Past this many candidates, the first that is accepted ends the search."""
 _WIDE_CAPTURE_MM = (7.0, 2.7)
 """Toward the probe and any other way: a line on the ring-down must find the face in front of it."""
 _NARROW_CAPTURE_MM = (2.0, 2.0)
@@ -47,13 +49,13 @@ class Fit:
 def search(view: View, radius_mm: float) -> Fit | None:
     """The line that is most like a rod, accepted or not."""
     best = None
-    for line in propose_lines(view, radius_mm, _CANDIDATES):
+    for tried, line in enumerate(propose_lines(view, radius_mm, _CANDIDATES), 1):
         fit = _fitted(view, line, radius_mm, _WIDE_CAPTURE_MM)
         if fit and fit.strength > ENOUGH / 4:
             fit = _polished(fit)
         if fit and (best is None or fit.strength > best.strength):
             best = fit
-        if best and best.strength >= CERTAIN:
+        if best and best.strength >= (CERTAIN if tried < _RIVALS else ENOUGH):
             break
     return best
 

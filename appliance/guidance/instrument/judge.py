@@ -17,6 +17,8 @@ _PLAIN_FACE = 5.0
 """A face this clear, from the field's edge on, needs no shadow: there is none in clear water."""
 _SHORTEST_PLAIN_MM = 20.0
 _SHADOWED_SHARE = 0.45
+_DARKEST_ENTRY = -3.0
+_STEEPEST_RISE = 0.15
 
 
 def strength(view: View, shaft: Shaft) -> float:
@@ -30,6 +32,8 @@ def strength(view: View, shaft: Shaft) -> float:
         shallow and abs(line.direction[1]) < _WALL_SLOPE
     ):
         return 0.0
+    if _cuts_across_a_shadow(shaft):
+        return 0.0
     face = float(profile.face_evidence[shown].clip(-2, 10).mean())
     shadow = float(profile.shadow_evidence[:stop].clip(-2, 8).mean())
     plain = face >= _PLAIN_FACE and line.length_mm >= _SHORTEST_PLAIN_MM
@@ -38,6 +42,14 @@ def strength(view: View, shaft: Shaft) -> float:
     # A clearer face still wins among rivals, which keeps the ring-down from being taken for it.
     face = min(face, 3 + face / 4)
     return float(max(face, 0) * np.clip(shadow, 0, 5) * np.sqrt(min(line.length_mm, 60)))
+
+
+def _cuts_across_a_shadow(shaft: Shaft) -> bool:
+    """A wrong line in the plane of a true rod has its shadow too, but comes in underneath it."""
+    if shaft.start * STEP_MM <= 2 * _EDGE_MM:
+        return False
+    entry = float(shaft.profile.face_evidence[: shaft.start].mean())
+    return entry < _DARKEST_ENTRY or shaft.direction[1] < -_STEEPEST_RISE
 
 
 def runs_out_of_sight(view: View, shaft: Shaft) -> bool:
