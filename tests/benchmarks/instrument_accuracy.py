@@ -1,4 +1,4 @@
-"""The instrument's accuracy on simulated pictures. Tuning used only seeds under 1,000."""
+"""The instrument's accuracy on simulated pictures. Constants were fitted on other seeds."""
 
 import sys
 from dataclasses import replace
