@@ -41,6 +41,11 @@ def rigid_motion(rotation_rad: Floats, shift_mm: Floats, *, centre_mm: Points) -
     return compose(turn, centre_mm + shift_mm - turn @ centre_mm)
 
 
+def nearest_rigid(matrix: Matrix) -> Matrix:
+    """The same, without its scale and skew."""
+    return compose(Rotation.from_matrix(matrix[:3, :3]).as_matrix(), matrix[:3, 3])
+
+
 def is_rigid(matrix: Floats, *, tolerance: float = 1e-3) -> bool:
     if matrix.shape != (4, 4) or not np.isfinite(matrix).all():
         return False

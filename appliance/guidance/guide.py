@@ -8,7 +8,7 @@ from appliance.guidance.contact import Contact
 from appliance.guidance.instrument.tracker import InstrumentTracker
 from appliance.guidance.instrument_watch import InstrumentSettings, InstrumentWatch
 from appliance.guidance.kidney.auto import NO_CLICKS
-from appliance.guidance.kidney.follower import Estimate
+from appliance.guidance.kidney.follower import BLIND, Estimate
 from appliance.guidance.kidney.lock import Finding, Lock
 from appliance.guidance.kidney.methods import AUTO, check_method
 from appliance.guidance.kidney.model import KidneyModel
@@ -50,7 +50,7 @@ class Guide:
         method: str = AUTO,
         instrument: InstrumentSettings | None = None,
     ) -> None:
-        self._method = check_method(method)
+        self._motor, self._method = motor, check_method(method)
         self._state, self._reason = State.WAITING, NO_CASE
         self._contact = Contact()
         self._input_fault: str | None = None
@@ -65,6 +65,16 @@ class Guide:
         self._lock = Lock(KidneyModel.of(plan), self._method)
         self._confirmed, self._tracked_s = True, now_s
         self._happen(Event.CASE_CHANGED, NO_PICTURES)
+
+    def afresh(self) -> "Guide":
+        """A guide for the same case that has seen nothing, but has been idle as long."""
+        settings = self._watch.settings if self._watch else None
+        guide = Guide(self._motor, method=self._method, instrument=settings)
+        if self._lock:
+            guide._lock = Lock(self._lock.model, self._method)
+            guide._confirmed, guide._tracked_s = self._confirmed, self._tracked_s
+            guide._reason = NO_PICTURES if self._confirmed else self._reason
+        return guide
 
     def close_case(self, now_s: float) -> None:
         self._lock = None
@@ -208,6 +218,9 @@ class Guide:
         if news is None or self._lock is None:
             return
         if isinstance(news, str):
+            # Seeing nothing is what a hold is for; seeing something else ends it.
+            if news != BLIND and self._happen(Event.HOLD_BROKEN, news):
+                return
             if not self._happen(Event.POSE_LOST, news) and self._state is State.SEARCHING:
                 self._reason = news
         elif self._state is State.HELD and self._shown:

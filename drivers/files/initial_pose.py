@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.spatial.transform import Rotation
 
 from calibration.arrays import Matrix
 from calibration.errors import InputError
-from calibration.transforms import compose, is_rigid
+from calibration.transforms import is_rigid, nearest_rigid
 from drivers.files.access import naming, read_text
 
 Row = tuple[float, float, float, float]
@@ -28,4 +27,4 @@ def read_initial_pose(path: Path) -> Matrix:
                 "ct_to_transducer is not a rotation and a shift; give a row-major 4x4 matrix "
                 "in millimetres whose last row is 0 0 0 1"
             )
-    return compose(Rotation.from_matrix(matrix[:3, :3]).as_matrix(), matrix[:3, 3])
+    return nearest_rigid(matrix)

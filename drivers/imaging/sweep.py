@@ -9,6 +9,7 @@ import numpy as np
 from calibration.arrays import Floats, Grey, Mask, Matrix
 from calibration.geometry import ScanGeometry, plane_to_transducer
 from calibration.probe import Motor
+from calibration.transforms import nearest_rigid
 
 MAX_GAP_STEPS = 3
 """Nothing is interpolated between slices that are further apart than this."""
@@ -87,8 +88,8 @@ class Sweep:
 
     @property
     def transducer_to_reference(self) -> Matrix:
-        """The probe's pose in mid-sweep."""
-        return self.slices[len(self.slices) // 2].transducer_to_reference
+        """The probe's pose in mid-sweep, without any scale that its calibration has."""
+        return nearest_rigid(self.slices[len(self.slices) // 2].transducer_to_reference)
 
     @cached_property
     def planes_to_reference(self) -> Floats:

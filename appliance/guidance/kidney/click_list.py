@@ -20,6 +20,10 @@ class ClickList:
     def unmeasured_mm(self) -> Points:
         return np.reshape([one for one, gap in self._gaps_mm.items() if gap is None], (-1, 3))
 
+    @property
+    def all_unmeasured(self) -> bool:
+        return all(gap is None for gap in self._gaps_mm.values())
+
     def replace(self, points_mm: Points) -> None:
         self._gaps_mm = {one: self._gaps_mm.get(one) for one in map(tuple, points_mm.tolist())}
 

@@ -1,5 +1,6 @@
 """Keeps a found kidney's pose up to date, slice by slice, and checks it on every sweep."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from appliance.guidance.kidney.auto import breathing, follow
 from appliance.guidance.kidney.breath import Motion, breath_spread_mm
 from appliance.guidance.kidney.keyframe import Keyframe
 from appliance.guidance.kidney.picture import Picture
+from appliance.guidance.kidney.slip import Slip
 from appliance.guidance.kidney.support import motion_covariance
 from appliance.guidance.kidney.track import Track
 from appliance.guidance.kidney.trust import MAX_BOUND_MM, Verdict
@@ -21,8 +23,11 @@ KEYFRAME_DOUBT = 1.15
 RESTING_SLICES = 36
 RESTING_MM = 1.0
 FIT_NOISE_MM = 1.0
+BLIND = "the kidney cannot be followed through this part of the sweep"
 LEAST_LIKENESS = 0.25
-MISMATCHES_TO_HIDE = 2
+LEAST_OF_USUAL_LIKENESS = 0.62
+USUAL_SLICES = 12
+MISMATCHES_TO_DOUBT = 2
 MISMATCHES_TO_GIVE_UP = 20
 MATCHES_TO_SHOW = 3
 TRACK_TO_BOUND = 2.0
@@ -67,6 +72,8 @@ class Follower:
         self._keyframe_slice = found.picture.sweep.slices.index(self._last)
         self._shifts_mm: deque[tuple[object, Points]] = deque(maxlen=REMEMBERED_SLICES)
         self._mismatches, self._matches = 0, MATCHES_TO_SHOW
+        self._likenesses: deque[float] = deque(maxlen=USUAL_SLICES)
+        self._slip = Slip([keyed.placed(points) for points in keyed.model.targets_mm])
         self._found_still = not found.moving
         self._lately_mm: deque[Points] = deque(maxlen=RESTING_SLICES)
 
@@ -92,11 +99,15 @@ class Follower:
             return "the picture has changed; hold the probe still on the kidney"
         bounds_mm = np.hypot(
             # What the last sweep had to correct may be building up again.
-            np.hypot(self.verdict.error_bound_mm or MAX_BOUND_MM, self._correction_mm),
+            math.hypot(
+                self.verdict.error_bound_mm or MAX_BOUND_MM,
+                self._correction_mm,
+                self._slip.bound_mm,
+            ),
             TRACK_TO_BOUND * self._track.uncertainty_mm(LIFETIMES_S),
         )
-        if bounds_mm[0] > MAX_BOUND_MM:
-            return "the kidney cannot be followed through this part of the sweep"
+        if self._mismatches or bounds_mm[0] > MAX_BOUND_MM:
+            return BLIND
         return Estimate(
             translation(self._track.shift_mm) @ self.verdict.alignment.ct_to_reference,
             float(bounds_mm[0]),
@@ -136,14 +147,17 @@ class Follower:
         )
         if match is None:
             return
-        self._keyframe_slice = match.keyframe_slice
-        if match.likeness >= LEAST_LIKENESS:
+        usual = float(np.median(self._likenesses)) if self._likenesses else 0.0
+        if match.likeness >= max(LEAST_LIKENESS, LEAST_OF_USUAL_LIKENESS * usual):
+            self._keyframe_slice = match.keyframe_slice
+            self._likenesses.append(match.likeness)
             self._track.correct(match)
             self._notice_rest()
+            self._slip.note(match, self._track.expected_match_mm(match.keyframe_slice))
             self._mismatches, self._matches = 0, self._matches + 1
         else:
             self._mismatches += 1
-            if self._mismatches >= MISMATCHES_TO_HIDE:
+            if self._mismatches >= MISMATCHES_TO_DOUBT:
                 self._matches = 0
 
     def _notice_rest(self) -> None:

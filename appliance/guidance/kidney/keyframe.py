@@ -24,6 +24,9 @@ MARGINS_MM = np.array([[25.0, 0.0], [25.0, 10.0]])
 """How far beside, above and below the kidney tissue is followed. The body wall does not move."""
 STENCIL_MM = 2.0
 PATH_STEPS = np.array([-2, -1, 0, 1, 2])
+_BEFORE, _AFTER = [1, 5, 6], [3, 7, 8]
+"""Where the stencil has one step back, and one on, along each axis."""
+LEAST_BEND = 0.05
 FEWEST_POINTS = 80
 POINTS_PER_SAMPLE = 40.0
 """Points are worth this many times fewer independent ones, within and between slices."""
@@ -37,6 +40,13 @@ class Match:
     likeness: float
     """The correlation at the best shift."""
     keyframe_slice: int
+    centre_mm: Points
+    """The middle of the tissue that was matched."""
+    turn_rad: Points
+    """How that tissue seems to have turned; too rough to follow, but enough to warn."""
+
+
+GONE_DARK = Match(np.zeros(3), np.zeros((3, 3)), 0.0, 0, np.zeros(3), np.zeros(3))
 
 
 class Keyframe:
@@ -75,16 +85,33 @@ class Keyframe:
         known = ~np.isnan(there).any(axis=1)
         both = known & ~np.isnan(here)
         if both.sum() < FEWEST_POINTS:
-            return None
+            return GONE_DARK if known.sum() > 5 * FEWEST_POINTS else None
         likeness = _correlations(here[both], there[both])
         offsets, bends, best = _peak(likeness)
         worth = both.sum() / POINTS_PER_SAMPLE * max(best, 0) / (1 - min(best, 0.9) ** 2)
         planes = self._picture.stack.frame_to_planes
+        centre_mm = points_mm[both].mean(axis=0)
         return Match(
             expected_mm + self._axes @ offsets * STENCIL_MM,
             self._axes * (worth * bends / STENCIL_MM**2) @ self._axes.T,
             best,
-            int(np.abs(planes[:, 2] @ [*points_mm[both].mean(axis=0), 1]).argmin()),
+            int(np.abs(planes[:, 2] @ [*centre_mm, 1]).argmin()),
+            centre_mm,
+            self._turn_rad(here[both], there[both], points_mm[both] - centre_mm, bends),
+        )
+
+    def _turn_rad(self, here: Floats, there: Floats, arms_mm: Points, bends: Floats) -> Points:
+        """One Newton step for a turn, from how the pull on each point varies across the slice."""
+        here, there = here / (here.std() + 1e-9), there / (there.std() + 1e-9)
+        middle = there[:, len(PATH_STEPS) // 2]
+        slopes = (there[:, _AFTER] - there[:, _BEFORE]) / (2 * STENCIL_MM)
+        pulls = (here - np.mean(here * middle) * middle)[:, None] * slopes
+        levers = np.cross(arms_mm[:, None], self._axes.T)
+        holds = np.maximum(bends, LEAST_BEND) / STENCIL_MM**2
+        stiffness = np.einsum("nai,a,naj->ij", levers, holds, levers, optimize=True)
+        stiffness += 0.03 * np.trace(stiffness) * np.eye(3)
+        return np.linalg.solve(
+            stiffness, np.einsum("na,nai->i", pulls - pulls.mean(axis=0), levers)
         )
 
     def _near_kidney(self, points_mm: Points, one: Slice) -> Mask:

@@ -9,7 +9,7 @@ import numpy as np
 from appliance.guidance.kidney.auto import follow
 from appliance.guidance.kidney.click_list import ClickList
 from appliance.guidance.kidney.follower import Estimate, Follower
-from appliance.guidance.kidney.methods import find_kidney, registration_of
+from appliance.guidance.kidney.methods import AUTO, find_kidney, registration_of
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
 from appliance.guidance.kidney.trust import MAX_BOUND_MM, Verdict
@@ -109,9 +109,13 @@ class Lock:
         if self._verdict:
             return None
         self._ticket = object()
-        sweep, self._clicked_sweep = self._clicked_sweep or sweep, None
+        clicked, self._clicked_sweep = self._clicked_sweep, None
+        if clicked and self._backlog and self._backlog[0].time_s <= clicked.newest.time_s:
+            sweep = clicked
         ticket, model, method = self._ticket, self.model, self.method
-        clicks_mm = self._clicks.unmeasured_mm
+        # A few clicks added to spent ones cannot make the ellipsoid that other methods start from.
+        usable = method == AUTO or self._clicks.all_unmeasured
+        clicks_mm = self._clicks.unmeasured_mm if usable else None
 
         def search() -> Finding:
             try:
@@ -133,6 +137,7 @@ class Lock:
             return finding.reason
         if doubt := self._clicks.measure(finding.verdict.alignment):
             return doubt
+        self._clicked_sweep = None
         if finding.follower is None:
             self._whole_verdict = finding.verdict
             return "found the kidney; waiting for the next sweep to agree"

@@ -73,7 +73,7 @@ def best_placings(
     before = np.maximum(-cells.min(axis=(0, 1)), 0)
     after = np.maximum(cells.max(axis=(0, 1)) + span - size, 0)
     # The padding after a row serves as the padding before the next.
-    after[0] = max(after[0] - before[0], 0)
+    after[0] = max(after[0] - before[0], cells[..., 0].max() + 1 - size[0], 0)
     after[1] += 1
 
     mixes = np.zeros((DIRECTIONS + 2, pooled.shape[-1]), np.float32)

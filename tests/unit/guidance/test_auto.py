@@ -11,7 +11,7 @@ from appliance.guidance.kidney.methods import register_sweep
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.refine import Alignment, refined
 from calibration.probe import BUILT_IN_PROBES
-from calibration.transforms import rigid_motion, translation
+from calibration.transforms import is_rigid, rigid_motion, translation
 from drivers.imaging.plan import TUMOUR, Surface
 from drivers.imaging.sweep import Sweep
 from simulators.cases import random_case
@@ -64,6 +64,18 @@ def test_a_blank_sweep_is_not_trusted(case, model, grey):
         case.sweep(), lambda one: replace(one, echoes=np.full_like(one.echoes, grey))
     )
     assert not register_sweep(blank, model).trusted
+
+
+def test_a_narrow_linear_array_gets_an_answer(case, model):
+    geometry = case.sweep().geometry._replace(convex=False, line_pitch=0.3)
+    narrow = with_slices(case.sweep(), lambda one: replace(one, geometry=geometry))
+    assert not register_sweep(narrow, model).trusted
+
+
+def test_a_calibrations_scale_stays_out_of_the_pose(case, model):
+    mount = np.diag([1.02, 0.99, 1, 1])
+    sweep = with_slices(case.sweep(), lambda one: replace(one, transducer_to_reference=mount))
+    assert is_rigid(register_sweep(sweep, model).ct_to_reference)
 
 
 def test_a_start_the_wrong_way_round_is_overruled(case, model):

@@ -2,16 +2,16 @@
 
 import copy
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 
 from appliance.guidance.guide import LONGEST_IDLE_S
 from calibration.probe import BUILT_IN_PROBES
-from calibration.transforms import translation
+from calibration.transforms import apply, rigid_motion, translation
 from simulators.cases import random_case
-from tests.trials import Bench
+from tests.trials import Bench, shown_error_mm
 
 PROBE = BUILT_IN_PROBES["4dc7"]
 FRAMES = PROBE.motor.frames
@@ -86,7 +86,7 @@ EVENTS = {
     "a slice": (lambda p: p.scan(1), "searching searching tracking held lost"),
     "silence": (Patient.fall_silent, "waiting lost lost lost lost"),
     "a freeze": (lambda p: p.scan(5, frozen), "lost lost lost lost lost"),
-    "a lifted probe": (lambda p: p.scan(16, lifted), "searching lost lost lost lost"),
+    "a lifted probe": (lambda p: p.scan(3, lifted), "searching searching lost lost lost"),
     "hold": (lambda p: p.command("hold"), "waiting searching held held lost"),
     "resume": (lambda p: p.command("resume"), "waiting searching tracking searching lost"),
     "reacquire": (lambda p: p.command("reacquire"), "waiting searching searching searching lost"),
@@ -139,13 +139,39 @@ def test_a_held_pose_stays_put_until_the_picture_contradicts_it():
 
 
 def test_a_jump_of_the_probe_hides_the_surfaces_at_once():
-    assert {one.state for one in in_state("tracking").scan(10, moved(20))[1:]} == {"lost"}
+    assert {one.state for one in in_state("tracking").scan(10, moved(20))} == {"lost"}
+
+
+@pytest.mark.parametrize("axis", np.eye(3), ids=["tilt", "twist", "rock"])
+def test_a_probe_that_turns_in_the_hand_shows_nothing_far_off(axis):
+    patient = in_state("tracking")
+    for step in range(60):
+        pose = rigid_motion(np.radians(0.4 * min(step, 30)) * axis, 0 * axis, centre_mm=0 * axis)
+        (report,) = patient.scan(1, partial(replace, transducer_to_reference=pose))
+        true = {name: apply(pose, points) for name, points in CASE().true_points().items()}
+        assert not shown_error_mm(report, true) > 5
+
+
+@pytest.mark.parametrize("change", [moved(20), lifted], ids=["a jump", "a lifted probe"])
+def test_a_picture_of_something_else_ends_a_hold(change):
+    assert in_state("held").scan(2, change)[-1].state == "lost"
+
+
+def test_a_lifted_probe_is_named_and_poor_contact_at_the_ends_is_not():
+    assert "back on the skin" in in_state("tracking").scan(FRAMES, lifted)[-1].reason
+
+    def dark_ends(one):
+        return replace(one, echoes=one.echoes * (abs(one.motor_angle_deg) < 23))
+
+    assert in_state("waiting").scan(2 * FRAMES + 40, dark_ends)[-1].state == "tracking"
 
 
 def test_an_idle_case_waits_for_the_operator():
     patient = in_state("lost")
     patient.wait(LONGEST_IDLE_S + 1)
     assert {one.state for one in patient.scan(2 * FRAMES)} == {"waiting"}
+    patient.guide = patient.guide.afresh()
+    assert patient.scan(1)[0].state == "waiting"
     assert patient.command("reacquire") is None
     assert "tracking" in {one.state for one in patient.scan(2 * FRAMES)}
 
