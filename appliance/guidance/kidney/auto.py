@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from appliance.guidance.kidney.breath import Motion, breath_spread_mm
+from appliance.guidance.kidney.breath import Motion
 from appliance.guidance.kidney.clicks import click_misfit
 from appliance.guidance.kidney.field import EdgeField
 from appliance.guidance.kidney.model import KidneyModel
@@ -109,10 +109,7 @@ def _as_free_as(best: Alignment, rival: Alignment) -> Alignment:
 
 
 def breathing(still: Alignment) -> Alignment:
-    """Refit with a breath; the pose then holds for when the sweep crossed the kidney's middle."""
-    spread_mm = breath_spread_mm(still.model, still.ct_to_reference)
-    motion = Motion.breathing(still.picture.sweep.times_s, still.middle_slice, spread_mm)
-    return _refitted(still.with_motion(motion))
+    return _refitted(still.with_breath())
 
 
 def bending(rigid: Alignment) -> Alignment:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from appliance.guidance.kidney.auto import breathing, follow
+from appliance.guidance.kidney.auto import follow
 from appliance.guidance.kidney.breath import Motion, breath_spread_mm
 from appliance.guidance.kidney.keyframe import Keyframe
 from appliance.guidance.kidney.picture import Picture
@@ -26,9 +26,11 @@ FIT_NOISE_MM = 1.0
 BLIND = "the kidney cannot be followed through this part of the sweep"
 LEAST_LIKENESS = 0.25
 LEAST_OF_USUAL_LIKENESS = 0.62
-USUAL_SLICES = 12
+USUAL_SLICES = 20
 MISMATCHES_TO_DOUBT = 2
 MISMATCHES_TO_GIVE_UP = 20
+HIDDEN_TO_GIVE_UP = 45
+"""Longer than the ends of a sweep explain; another sweep may make a better keyframe."""
 MATCHES_TO_SHOW = 3
 TRACK_TO_BOUND = 2.0
 DISPLAY_LAG_S = 0.1
@@ -61,7 +63,7 @@ class Follower:
     def __init__(self, verdict: Verdict) -> None:
         found = verdict.alignment
         # Even a kidney that was still while in view may have moved at the ends of the sweep.
-        keyed = found if found.moving else breathing(found)
+        keyed = found if found.moving else found.with_breath()
         spread_mm = breath_spread_mm(found.model, keyed.ct_to_reference)
         self.verdict = replace(verdict, alignment=keyed)
         self._keyed, self._correction_mm = keyed, 0.0
@@ -74,12 +76,13 @@ class Follower:
         self._mismatches, self._matches = 0, MATCHES_TO_SHOW
         self._likenesses: deque[float] = deque(maxlen=USUAL_SLICES)
         self._slip = Slip([keyed.placed(points) for points in keyed.model.targets_mm])
+        self._hidden_run = 0
         self._found_still = not found.moving
         self._lately_mm: deque[Points] = deque(maxlen=RESTING_SLICES)
 
     @property
     def gave_up(self) -> bool:
-        return self._mismatches >= MISMATCHES_TO_GIVE_UP
+        return self._mismatches >= MISMATCHES_TO_GIVE_UP or self._hidden_run >= HIDDEN_TO_GIVE_UP
 
     def offer_slice(self, one: Slice) -> Estimate | str:
         """The pose at this slice, or why there is none."""
@@ -92,7 +95,9 @@ class Follower:
             self._mismatches, self._matches = MISMATCHES_TO_GIVE_UP, 0
         self._last = one
         self._shifts_mm.append((_name(one), self._track.shift_mm))
-        return self.estimate()
+        estimate = self.estimate()
+        self._hidden_run = self._hidden_run + 1 if isinstance(estimate, str) else 0
+        return estimate
 
     def estimate(self) -> Estimate | str:
         if self._matches < MATCHES_TO_SHOW:

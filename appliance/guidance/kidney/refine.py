@@ -8,7 +8,7 @@ import numpy as np
 
 from appliance.guidance.kidney.ascent import ascend
 from appliance.guidance.kidney.bend import SHAPES
-from appliance.guidance.kidney.breath import Motion
+from appliance.guidance.kidney.breath import Motion, breath_spread_mm
 from appliance.guidance.kidney.clicks import click_gaps_mm
 from appliance.guidance.kidney.edges import Edges, measure_edges
 from appliance.guidance.kidney.model import KidneyModel
@@ -54,6 +54,12 @@ class Alignment:
 
     def with_motion(self, motion: Motion) -> "Alignment":
         return replace(self, motion=motion, breath=np.zeros(motion.modes_mm.shape[-1]))
+
+    def with_breath(self) -> "Alignment":
+        """Free to breathe; the pose then holds for when the sweep crossed the kidney's middle."""
+        spread_mm = breath_spread_mm(self.model, self.ct_to_reference)
+        times_s = self.picture.sweep.times_s
+        return self.with_motion(Motion.breathing(times_s, self.middle_slice, spread_mm))
 
     def with_bend(self) -> "Alignment":
         return self if self.bent else replace(self, bend=np.zeros(3 * SHAPES))

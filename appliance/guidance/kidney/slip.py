@@ -5,9 +5,12 @@ import numpy as np
 from appliance.guidance.kidney.keyframe import Match
 from calibration.arrays import Points
 
-PACE = 0.35
-NOISE_MM = 0.9
-SLIP_TO_BOUND = 2.2
+PACE = 0.4
+FADE_MM = 0.06
+"""For each slice: some slices hardly show a turn that is still there."""
+NOISE_MM = 0.8
+NOISE_RAD = 0.015
+SLIP_TO_BOUND = 2.8
 """A slip reads low once it nears the size of the tissue's blotches."""
 
 
@@ -26,4 +29,7 @@ class Slip:
             np.linalg.norm(lag_mm + np.cross(turn_rad, points - match.centre_mm), axis=1).mean()
             for points in self._targets_mm
         )
-        self.bound_mm = SLIP_TO_BOUND * max(float(slip_mm) - NOISE_MM, 0.0)
+        lever_mm = np.linalg.norm(self._targets_mm[0].mean(axis=0) - match.centre_mm)
+        noise_mm = NOISE_MM + NOISE_RAD * lever_mm
+        fading_mm = max(self.bound_mm - FADE_MM, 0.0)
+        self.bound_mm = max(SLIP_TO_BOUND * float(slip_mm - noise_mm), fading_mm)
