@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from appliance.guidance.kidney.auto import follow
+from appliance.guidance.kidney.auto import BREATH_COST, breathing, follow
 from appliance.guidance.kidney.breath import Motion, breath_spread_mm
 from appliance.guidance.kidney.keyframe import Keyframe
 from appliance.guidance.kidney.picture import Picture
 from appliance.guidance.kidney.slip import Slip
 from appliance.guidance.kidney.support import motion_covariance
 from appliance.guidance.kidney.track import Track
-from appliance.guidance.kidney.trust import MAX_BOUND_MM, Verdict
+from appliance.guidance.kidney.trust import FAINT_TIGHTNESS, MAX_BOUND_MM, Verdict
 from calibration.arrays import Matrix, Points
 from calibration.transforms import translation, unit
 from drivers.imaging.sweep import Slice, Sweep
 
+FAINT_KEYFRAME_DOUBT = 2.0
 KEYFRAME_DOUBT = 1.15
 """The fit of a breath is this much worse at the sweep's ends than its covariance says."""
 RESTING_SLICES = 36
@@ -62,13 +63,19 @@ def _name(one: Slice) -> object:
 class Follower:
     def __init__(self, verdict: Verdict) -> None:
         found = verdict.alignment
-        # Even a kidney that was still while in view may have moved at the ends of the sweep.
-        keyed = found if found.moving else found.with_breath()
+        keyed = found if found.moving else breathing(found)
+        gain = keyed.score - found.score
+        self._found_still = not found.moving and gain < np.dot(BREATH_COST, [1, found.score, 0])
+        if self._found_still:
+            # It may still have moved at the ends of the sweep, where it was not in view.
+            keyed = found.with_breath()
+        faint = verdict.support.tightness < FAINT_TIGHTNESS
+        doubt = FAINT_KEYFRAME_DOUBT if faint and not self._found_still else KEYFRAME_DOUBT
         spread_mm = breath_spread_mm(found.model, keyed.ct_to_reference)
         self.verdict = replace(verdict, alignment=keyed)
-        self._keyed, self._correction_mm = keyed, 0.0
+        self._keyed, self._correction_mm = keyed, keyed.separation_mm(found.placed)
         self._keyframe = Keyframe(keyed, unit(spread_mm.T).T)
-        self._track = Track(keyed, KEYFRAME_DOUBT**2 * motion_covariance(keyed), spread_mm)
+        self._track = Track(keyed, doubt**2 * motion_covariance(keyed), spread_mm)
         self._motor = found.picture.sweep.motor
         self._last = found.picture.sweep.newest
         self._keyframe_slice = found.picture.sweep.slices.index(self._last)
@@ -77,7 +84,6 @@ class Follower:
         self._likenesses: deque[float] = deque(maxlen=USUAL_SLICES)
         self._slip = Slip([keyed.placed(points) for points in keyed.model.targets_mm])
         self._hidden_run = 0
-        self._found_still = not found.moving
         self._lately_mm: deque[Points] = deque(maxlen=RESTING_SLICES)
 
     @property

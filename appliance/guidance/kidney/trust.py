@@ -16,6 +16,8 @@ MIN_STRENGTH = 0.27
 MIN_TIGHTNESS = 0.6
 MIN_BENT_TIGHTNESS = 0.935
 """A bend can draw another patient's kidney most of the way onto this one, but not all of it."""
+MAX_BEND = 6.0
+"""The length of the bend's unknowns, in deviations. A 5 mm deformation needs about 4."""
 MIN_MARGIN = 0.1
 """By how much of its own score a pose must beat every rival."""
 FAINT_TIGHTNESS = 0.9
@@ -92,7 +94,8 @@ def _doubt(
         return f"too little of the kidney is seen; {hindrance or 'move the probe'}"
     faint = support.tightness < FAINT_TIGHTNESS
     loose = support.tightness < (MIN_BENT_TIGHTNESS if alignment.bent else MIN_TIGHTNESS)
-    if loose or (faint and support.scatter_mm > MAX_FAINT_SCATTER_MM):
+    strained = np.linalg.norm(alignment.bend) > MAX_BEND
+    if loose or strained or (faint and support.scatter_mm > MAX_FAINT_SCATTER_MM):
         return (
             "nothing in view matches the plan's outline; centre the probe on the kidney, "
             "and check the patient, the side and the probe's profile"

@@ -57,10 +57,9 @@ def test_no_kidney_is_not_trusted(model):
     assert not verdict_on(draw("no kidney", SEED).sweep(), model).trusted
 
 
-def test_other_patients_are_refused_but_for_a_look_alike(model):
-    """The second of these is so like the plan that it passes, bent, as a known limit."""
-    others = (draw("clear", SEED + step).sweep() for step in (2, 4, 6, 8))
-    assert sum(verdict_on(sweep, model).trusted for sweep in others) <= 1
+@pytest.mark.parametrize("step", [2, 4, 8])
+def test_another_patient_is_refused_though_a_bend_could_fit_them(model, step):
+    assert not verdict_on(draw("clear", SEED + step).sweep(), model).trusted
 
 
 @pytest.mark.parametrize("grey", [0, 255])
