@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := $(shell find appliance calibration drivers simulators -name '*.py')
-BENCHMARKS := conversion registration thesis instrument plans calibration simulator service web
+BENCHMARKS := conversion registration thesis_parts thesis_methods instrument plans calibration \
+	simulator commands service operation web
 
 .PHONY: demo test lint benchmark accuracy pins
 
@@ -16,6 +17,8 @@ lint: .venv/test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm --prefix tests/web ci --ignore-scripts --no-audit --no-fund
+	npm --prefix tests/web run check
 
 benchmark: .venv/benchmark .venv/kernels
 	set -e; for name in $(BENCHMARKS); do OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.benchmarks.$$name; done
@@ -23,6 +26,7 @@ benchmark: .venv/benchmark .venv/kernels
 accuracy: .venv/test .venv/kernels
 	$(BIN)/python -m tests.benchmarks.accuracy
 	$(BIN)/python -m tests.benchmarks.breathing
+	$(BIN)/python -m tests.benchmarks.instrument_accuracy
 
 # Rewrites the pin file from what is installed, after an upgrade that has passed the tests.
 pins: .venv/benchmark
