@@ -125,7 +125,7 @@ def _sinus(capsule_mm: Points) -> Points:
     grid_mm = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3)
     depths_mm = -(grid_mm @ faces[:, :3].T + faces[:, 3]).max(axis=1)
     core_mm: Points = grid_mm[depths_mm > 0.72 * depths_mm.max()]
-    return core_mm[np.linspace(0, len(core_mm) - 1, SINUS_POINTS).astype(int)]
+    return core_mm[np.linspace(0, len(core_mm) - 1, SINUS_POINTS, dtype=np.int64)]
 
 
 def own_frame(plan: Plan) -> Matrix:

@@ -35,7 +35,8 @@ class Support:
 
     def at_vertices(self, model: KidneyModel) -> Floats:
         """From 0 to 1 for each point of the kidney's mesh; 0 where the model does not look."""
-        return np.clip(np.append(self.by_patch, 0)[model.vertex_patches], 0, 1)
+        shares: Floats = np.clip(np.append(self.by_patch, 0), 0, 1)
+        return shares[model.vertex_patches]
 
     @classmethod
     def of(cls, alignment: Alignment) -> "Support":

@@ -194,6 +194,21 @@ def test_clicks_that_contradict_the_pose_hide_it_and_clicks_on_it_do_not():
     assert patient.report().state == "lost"
 
 
+@pytest.mark.parametrize("clicks", [0, 20])
+def test_a_thesis_method_acquires_the_pose_that_is_then_followed(clicks):
+    patient = in_state("searching")
+    patient.guide.set_method("prior-icp", patient.now_s)
+    patient.guide.set_clicks(CASE().clicks(20)[:clicks], patient.now_s)
+    assert shown_error_mm(patient.scan(FRAMES + 30)[-1], CASE().true_points()) < 2
+
+
+def test_a_thesis_method_names_too_few_clicks():
+    patient = in_state("searching")
+    patient.guide.set_method("prior-icp", patient.now_s)
+    patient.guide.set_clicks(CASE().clicks(4), patient.now_s)
+    assert "4 clicks" in patient.scan(FRAMES)[-1].reason
+
+
 def test_whole_sweeps_are_tracked_only_while_they_agree():
     guide, states = in_state("waiting").guide, []
     for index, by_mm in enumerate([0, 0, 3.5, 3.5, 3.5]):
