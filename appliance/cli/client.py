@@ -45,7 +45,7 @@ class Client:
                 "start it, or give its configuration with --config"
             ) from error
         is_json = response.headers.get("content-type", "").startswith("application/json")
-        answer = response.json() if is_json else response.text
+        answer = response.json() if is_json and response.content else response.text
         if response.is_success:
             return answer
         if isinstance(answer, dict) and "detail" in answer:

@@ -1,6 +1,7 @@
 """`sweepguide doctor`."""
 
 import asyncio
+import logging
 from collections.abc import Iterator
 from dataclasses import asdict
 
@@ -23,6 +24,7 @@ app = new_app()
 def doctor(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """Check the configuration, ports, scanner, tracker and disk. Exits 1 if any needs fixing."""
     settings = read_config(config or INSTALLED_CONFIG)
+    logging.disable()  # The drivers would only repeat the findings.
     sound = True
     for check in _checks(settings, read_probe(settings.scanner.probe)):
         sound &= check.ok

@@ -1,6 +1,7 @@
 """Each fault for 1 to 8 s, on breathing patients, over sockets. Usage: faults [SEED...]"""
 
 import asyncio
+import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -16,6 +17,7 @@ SEEDS = 101, 102, 103
 
 
 def main():
+    logging.disable(logging.WARNING)
     results = []
     for seed in map(int, sys.argv[1:] or SEEDS):
         case = random_case(seed, breathing_mm=15, probe=PROBE)

@@ -6,6 +6,7 @@ hour. The patient is still. Usage: soak [SLICES] [SLICES_A_SECOND]
 
 import asyncio
 import itertools
+import os
 import re
 import sys
 import tempfile
@@ -47,15 +48,15 @@ class Watch:
     async def process(self, process):
         while True:
             counts = process.memory_info().rss / 1e6, process.num_fds(), process.num_threads()
-            self.resources.append((self.scanner.scanned_s, *counts))
+            work = sum(process.cpu_times()[:2]), os.getloadavg()[0]
+            self.resources.append((self.scanner.scanned_s, *counts, *work))
             await asyncio.sleep(0.25)
 
 
-def early_and_late(rows, length_s):
-    """The second fifth, once warm, and the last."""
+def in_fifths(rows, length_s):
     rows = np.array(rows)
     fifths = (rows[:, 0] * 5 / length_s).astype(int)
-    return rows[fifths == 1, 1:], rows[fifths == 4, 1:]
+    return [rows[fifths == fifth, 1:] for fifth in range(5)]
 
 
 async def soak(folder, count, rate):
@@ -84,11 +85,21 @@ async def soak(folder, count, rate):
 
 
 def report(watch, length_s):
-    early, late = (np.median(part, axis=0) for part in early_and_late(watch.resources, length_s))
-    for name, before, after in zip(("MB", "Descriptors", "Threads"), early, late, strict=True):
-        print(f"{name}: {before:.0f}, then {after:.0f} ({after / before - 1:+.1%})")
-    early, late = (np.percentile(p, [50, 95]) for p in early_and_late(watch.latencies_ms, length_s))
-    print(f"Latency, median and p95: {early.round()} ms, then {late.round()} ms")
+    parts, latencies = in_fifths(watch.resources, length_s), in_fifths(watch.latencies_ms, length_s)
+    memory_mb, descriptors, threads, _, load = np.array([np.median(p, axis=0) for p in parts]).T
+    rows = {
+        "Memory, MB": memory_mb,
+        "Descriptors": descriptors,
+        "Threads": threads,
+        "Median latency, ms": [np.median(part) for part in latencies],
+        "Least latency, ms (5th percentile)": [np.percentile(part, 5) for part in latencies],
+        "CPU time, s": [np.ptp(part[:, 3]) for part in parts],
+        "The machine's load": load,
+    }
+    print("In each fifth of the run; the first is the warm-up.")
+    for name, values in rows.items():
+        print(f"{name}: {', '.join(f'{value:.0f}' for value in values)}")
+    print(f"Memory after the warm-up: {memory_mb[-1] / memory_mb[1] - 1:+.1%} (target under 5%)")
     print(f"Worst surface shown: {watch.worst_mm:.1f} mm off")
 
 

@@ -14,13 +14,15 @@ import pytest
 
 from appliance.guidance.guide import Guide
 from appliance.service.checks import check_devices, check_disk, check_port
-from appliance.service.config import Config
+from appliance.service.config import Config, read_config
 from appliance.service.recording.export import export
 from appliance.service.recording.reader import Recording
 from appliance.service.recording.replay import Replay
 from appliance.service.service import Service
+from appliance.web.server import serve_web
 from calibration.errors import InputError
 from drivers.files.probe import read_probe
+from drivers.files.surfaces import write_surfaces
 from drivers.files.sweeps import read_sweeps
 from drivers.igtl.codec import encode
 from drivers.imaging.sweep import Sweep
@@ -28,7 +30,7 @@ from simulators.cardiac import random_cardiac_scene
 from simulators.cases import random_case
 from simulators.scanner import looped
 from tests.hardware_in_loop import wire
-from tests.hardware_in_loop.bedside import PROBE, notify_socket, scanning, still_slices
+from tests.hardware_in_loop.bedside import PROBE, Bedside, notify_socket, scanning, still_slices
 from tests.hardware_in_loop.rig import ScannerPort, console_on, running, until
 
 
@@ -124,6 +126,17 @@ async def test_a_case_is_recorded_exported_and_closed_and_a_bad_plan_changes_not
         assert np.allclose(sweep.geometry, sent.geometry)
     with pytest.raises(InputError, match="already holds"):
         export(recording, folder)
+
+
+async def test_a_folder_of_meshes_is_opened_and_closed_from_the_command_line(case, tmp_path):
+    write_surfaces(tmp_path / "meshes", case.plan.structures)
+    async with ScannerPort() as port, serving(port.port) as (desk, _):
+        bedside = Bedside(tmp_path, port.port)
+        async with serve_web(desk, read_config(bedside.config).web):
+            opened = await bedside.ask("case", "open", tmp_path / "meshes", "--side", case.side)
+            assert (opened.stderr, list(desk.case.plan.structures)) == ("", ["Kidney", "Tumour"])
+            assert "Closed" in (await bedside.ask("case", "close")).stdout
+    assert desk.case is None
 
 
 async def test_a_full_disk_stops_the_recording_with_an_alarm_but_not_guidance(
