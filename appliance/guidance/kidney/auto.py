@@ -80,8 +80,8 @@ def _ranked(rigid: list[Alignment], clicks_mm: Points) -> list[Alignment]:
 def loosened(rigid: Alignment, *, or_else: Sequence[Alignment] = ()) -> Alignment:
     """Add a breath, a bend or both, if that explains the picture better than chance would."""
 
-    def worth(one: Alignment) -> float:
-        costs = one.moving * np.array(BREATH_COST) + one.bent * np.array(BEND_COST)
+    def worth(one: Alignment, *, breathes: bool = False) -> float:
+        costs = (breathes or one.moving) * np.array(BREATH_COST) + one.bent * np.array(BEND_COST)
         return float(one.score - costs @ [1, rigid.score, _misfit(one)])
 
     misfit = _misfit(rigid)
@@ -92,7 +92,9 @@ def loosened(rigid: Alignment, *, or_else: Sequence[Alignment] = ()) -> Alignmen
             options.append(breathing(start))
         if not start.bent and misfit > np.dot(BEND_COST, [1, rigid.score, 0]):
             options.append(bending(start))
-    best = max(options, key=worth)
+    unbent = max((one for one in options if one is rigid or not one.bent), key=worth)
+    # A bend can mimic a breath, so where a breath fits, a bend must beat it by its whole cost.
+    best = max([unbent, *options], key=lambda one: worth(one, breathes=unbent.moving))
     if best is not rigid and best.moving != best.bent:
         best = max(best, bending(best) if best.moving else breathing(best), key=worth)
     return best

@@ -18,7 +18,8 @@ from calibration.arrays import Matrix, Points
 from calibration.transforms import translation, unit
 from drivers.imaging.sweep import Slice, Sweep
 
-FAINT_KEYFRAME_DOUBT = 2.0
+SHAKY_KEYFRAME_DOUBT = 2.0
+"""A breath is hard to fit to a faint capsule, and hard to tell from a bend."""
 KEYFRAME_DOUBT = 1.15
 """The fit of a breath is this much worse at the sweep's ends than its covariance says."""
 RESTING_SLICES = 36
@@ -65,12 +66,14 @@ class Follower:
         found = verdict.alignment
         keyed = found if found.moving else breathing(found)
         gain = keyed.score - found.score
-        self._found_still = not found.moving and gain < np.dot(BREATH_COST, [1, found.score, 0])
+        plain = not (found.moving or found.bent)
+        self._found_still = plain and gain < np.dot(BREATH_COST, [1, found.score, 0])
         if self._found_still:
             # It may still have moved at the ends of the sweep, where it was not in view.
             keyed = found.with_breath()
         faint = verdict.support.tightness < FAINT_TIGHTNESS
-        doubt = FAINT_KEYFRAME_DOUBT if faint and not self._found_still else KEYFRAME_DOUBT
+        shaky = found.bent or (faint and not self._found_still)
+        doubt = SHAKY_KEYFRAME_DOUBT if shaky else KEYFRAME_DOUBT
         spread_mm = breath_spread_mm(found.model, keyed.ct_to_reference)
         self.verdict = replace(verdict, alignment=keyed)
         self._keyed, self._correction_mm = keyed, keyed.separation_mm(found.placed)
@@ -84,7 +87,7 @@ class Follower:
         self._likenesses: deque[float] = deque(maxlen=USUAL_SLICES)
         self._slip = Slip([keyed.placed(points) for points in keyed.model.targets_mm])
         self._hidden_run = 0
-        self._lately_mm: deque[Points] = deque(maxlen=RESTING_SLICES)
+        self._lately_mm: deque[Points] = deque(maxlen=len(found.picture.values) + RESTING_SLICES)
 
     @property
     def gave_up(self) -> bool:
@@ -174,10 +177,10 @@ class Follower:
     def _notice_rest(self) -> None:
         """Slices that go on matching a still keyframe unshifted show that both are at rest.
 
-        Otherwise a breath would have to mirror the keyframe's, slice for slice.
+        A breath in step with the motor repeats the keyframe's for one sweep, so that is too short.
         """
         self._lately_mm.append(self._track.expected_match_mm(self._keyframe_slice))
-        if self._found_still and len(self._lately_mm) == RESTING_SLICES:
+        if self._found_still and len(self._lately_mm) >= RESTING_SLICES:
             lately_mm = np.array(self._lately_mm)
             if np.linalg.norm(lately_mm - lately_mm.mean(axis=0), axis=1).max() < RESTING_MM:
                 self._track.rest()

@@ -127,6 +127,18 @@ def test_a_breathing_patient_is_locked_and_followed():
     assert followed.percentile_mm(100) < 5
 
 
+@pytest.mark.parametrize("first_sweep", [3, 4])
+def test_a_breath_in_step_with_the_motor_is_not_taken_for_rest_or_a_bend(first_sweep):
+    case = random_case(102, breathing_mm=15, probe=BUILT_IN_PROBES["4dc7"])
+    first = 80 * first_sweep
+    slices = map(case.slice_at, range(first, first + 240))
+    followed = follow(
+        slices, case.plan, case.probe.motor, lambda n: case.true_points((first + n) / 30)
+    )
+    assert followed.visible > 0.6
+    assert followed.percentile_mm(100) < 5
+
+
 def test_an_instrument_does_not_pull_the_kidney_and_its_distance_is_right():
     case = random_case(SEED, grade="clear", probe=BUILT_IN_PROBES["4dc7"], instrument_mm=5.0)
     bench = Bench(case.plan, case.probe.motor, instrument=InstrumentSettings(diameter_mm=5.0))
