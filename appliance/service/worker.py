@@ -13,6 +13,7 @@ from typing import NoReturn
 from appliance.guidance.guide import Guide, Search
 from appliance.guidance.report import Guidance, State
 from appliance.service.calls import TICK, Call, Step, take_step
+from appliance.service.memory import return_freed_memory
 from calibration.errors import InputError
 from drivers.igtl.link import wait_for_event
 from drivers.imaging.plan import Plan
@@ -169,6 +170,7 @@ class GuidanceWorker:
     async def _do_searches(self) -> NoReturn:
         while True:
             await self._search(*await self._searches.get())
+            await asyncio.to_thread(return_freed_memory)
 
     async def _search(self, asker: Guide, search: Search) -> None:
         self._search_due_s = time.monotonic() + LONGEST_SEARCH_S
