@@ -1,6 +1,6 @@
-"""The accuracy and the trust of `auto` over 1,000 seeded cases; about half an hour on two cores.
+"""The accuracy and the trust of `auto` over 1,000 seeded cases; about 20 minutes on two cores.
 
-Seeds below 100,000 were used for tuning, and these never were. `--share 0.1` runs a tenth.
+Nothing was tuned to these seeds. `--share 0.1` runs a tenth.
 """
 
 import argparse
@@ -120,7 +120,7 @@ def print_tables(rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, default=1.0)
-    parser.add_argument("--first-seed", type=int, default=100_000)
+    parser.add_argument("--first-seed", type=int, default=500_000)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     jobs = [

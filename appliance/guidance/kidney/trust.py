@@ -28,6 +28,7 @@ FAINT_MARGIN_PER_MM = 0.27
 """A faint fit must beat its rivals in sharpness instead, and by more the more it scatters."""
 RIVAL_MM = 5.0
 MAX_CLICK_GAP_MM = 5.0
+CLICKS_TO_RULE_OUT = 3
 SCATTER_TO_BOUND = 2.0
 FAINT_SCATTER_TO_BOUND = 3.5
 """Part of a faint fit may lie on a neighbour's edge, which no scatter reveals."""
@@ -50,10 +51,12 @@ class Verdict:
 
 def judge(alignment: Alignment, *, rivals: Sequence[Alignment], clicks_mm: Points) -> Verdict:
     support = Support.of(alignment)
+    if len(clicks_mm) >= CLICKS_TO_RULE_OUT:
+        rivals = [one for one in rivals if not click_doubt(one.click_gaps_mm(clicks_mm))]
     hindrance = _hindrance(alignment)
     if doubt := _doubt(alignment, support, rivals, clicks_mm, hindrance):
         return Verdict(alignment, support, False, doubt, None)
-    bound_mm = _bound_mm(alignment, support)
+    bound_mm = float(np.hypot(_bound_mm(alignment, support), _near_rival_mm(alignment, rivals)))
     if bound_mm > MAX_BOUND_MM:
         remedy = hindrance or "move the probe to see more of the capsule"
         reason = f"the pose could be {bound_mm:.0f} mm off; {remedy}"
@@ -67,6 +70,13 @@ def margin(
 ) -> float:
     merits = [merit(one) for one in rivals if alignment.separation_mm(one.placed) > RIVAL_MM]
     return 1 - max(merits, default=0.0) / max(merit(alignment), 1e-9)
+
+
+def _near_rival_mm(alignment: Alignment, rivals: Sequence[Alignment]) -> float:
+    """How far off the pose is if another, too near to be a rival but about as good, is right."""
+    as_good = (one for one in rivals if one.score > (1 - MIN_MARGIN) * alignment.score)
+    gaps_mm = (alignment.separation_mm(one.placed) for one in as_good)
+    return max((gap_mm for gap_mm in gaps_mm if gap_mm <= RIVAL_MM), default=0.0)
 
 
 def click_doubt(gaps_mm: Floats) -> str | None:

@@ -53,6 +53,12 @@ def test_a_deformation_halves_the_tumours_error():
     assert error_mm(case, bent, [TUMOUR]) < error_mm(case, rigid, [TUMOUR]) / 2
 
 
+def test_a_near_pose_that_fits_as_well_widens_the_bound():
+    case = draw("hard", 102_076)
+    verdict = verdict_on(case.sweep(), KidneyModel.of(case.plan))
+    assert not verdict.trusted or error_mm(case, verdict.alignment) < verdict.error_bound_mm
+
+
 def test_no_kidney_is_not_trusted(model):
     assert not verdict_on(draw("no kidney", SEED).sweep(), model).trusted
 
