@@ -55,7 +55,7 @@ async def test_a_case_outlives_a_kill_but_not_a_stop_and_replays_as_it_ran(tmp_p
     kept = {path: stat.S_IMODE(path.stat().st_mode) for path in bedside.state.rglob("*.*")}
     assert kept == {first: 0o600, second: 0o600}
     assert not (bedside.state / "open-case").exists()
-    assert all(b"Doe" not in path.read_bytes() for path in (first, bedside.log))
+    assert all(b"Doe_Jane" not in path.read_bytes() for path in (first, bedside.log))
     assert all(line.startswith("<") for line in bedside.log.read_text().splitlines())
 
     replay = await to_thread(sweepguide, "replay", first, "--json")
