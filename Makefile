@@ -4,7 +4,7 @@ SOURCES := $(shell find appliance calibration drivers simulators -name '*.py')
 BENCHMARKS := conversion registration thesis_parts thesis_methods instrument plans calibration \
 	simulator commands service operation web
 
-.PHONY: demo test lint benchmark accuracy pins
+.PHONY: demo test lint benchmark accuracy endurance pins
 
 demo: .venv/runtime .venv/kernels
 	$(BIN)/sweepguide demo
@@ -27,6 +27,10 @@ accuracy: .venv/test .venv/kernels
 	$(BIN)/python -m tests.benchmarks.accuracy
 	$(BIN)/python -m tests.benchmarks.breathing
 	$(BIN)/python -m tests.benchmarks.instrument_accuracy
+
+endurance: .venv/test .venv/kernels
+	$(BIN)/python -m tests.benchmarks.faults
+	$(BIN)/python -m tests.benchmarks.soak
 
 # Rewrites the pin file from what is installed, after an upgrade that has passed the tests.
 pins: .venv/benchmark

@@ -10,8 +10,8 @@ import typer
 from appliance.cli.options import JsonOption, new_app, print_json
 from appliance.cli.register import result_fields, result_text
 from appliance.cli.running import run_until_stopped
-from appliance.guidance.guide import warm_up
 from appliance.guidance.kidney.registration import Registration
+from appliance.guidance.kidney.warm_up import warm_up
 from appliance.guidance.report import State
 from appliance.service.recording.export import export, scanline_profile
 from appliance.service.recording.reader import Recording

@@ -13,7 +13,6 @@ from appliance.guidance.kidney.lock import Finding, Lock
 from appliance.guidance.kidney.methods import AUTO, check_method
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.trust import MAX_BOUND_MM
-from appliance.guidance.kidney.warm_up import warm_up
 from appliance.guidance.report import OUT_OF_DATE, Guidance, State
 from appliance.guidance.states import TRANSITIONS, Event
 from calibration.arrays import Points
@@ -23,7 +22,7 @@ from drivers.imaging.plan import Plan, Surface
 from drivers.imaging.sweep import Slice, Sweep
 from drivers.imaging.volume import Volume
 
-__all__ = ["Guide", "InstrumentSettings", "Search", "warm_up"]
+__all__ = ["Guide", "InstrumentSettings", "Search"]
 
 LONGEST_HOLD_S = 30.0
 LONGEST_IDLE_S = 15 * 60.0
@@ -50,7 +49,7 @@ class Guide:
         method: str = AUTO,
         instrument: InstrumentSettings | None = None,
     ) -> None:
-        self._motor, self._method = motor, check_method(method)
+        self._method = check_method(method)
         self._state, self._reason = State.WAITING, NO_CASE
         self._contact = Contact()
         self._input_fault: str | None = None
@@ -59,22 +58,17 @@ class Guide:
         self._shown_structures: dict[str, Surface] = {}
         self._watch = InstrumentWatch(instrument, motor) if instrument else None
         self._confirmed = self._searching = False
-        self._tracked_s = self._held_s = 0.0
+        self.tracked_s = self._held_s = 0.0
 
     def open_case(self, plan: Plan, now_s: float) -> None:
         self._lock = Lock(KidneyModel.of(plan), self._method)
-        self._confirmed, self._tracked_s = True, now_s
+        self._confirmed, self.tracked_s = True, now_s
         self._happen(Event.CASE_CHANGED, NO_PICTURES)
 
-    def afresh(self) -> "Guide":
-        """A guide for the same case that has seen nothing, but has been idle as long."""
-        settings = self._watch.settings if self._watch else None
-        guide = Guide(self._motor, method=self._method, instrument=settings)
-        if self._lock:
-            guide._lock = Lock(self._lock.model, self._method)
-            guide._confirmed, guide._tracked_s = self._confirmed, self._tracked_s
-            guide._reason = NO_PICTURES if self._confirmed else self._reason
-        return guide
+    def idle_since(self, tracked_s: float, now_s: float) -> None:
+        """Take over another guide's `tracked_s`, so that replacing it confirms no case."""
+        self.tracked_s = tracked_s
+        self._age(now_s)
 
     def close_case(self, now_s: float) -> None:
         self._lock = None
@@ -142,7 +136,7 @@ class Guide:
         if event is Event.REACQUIRE:
             self._lock.release()
             self._lock.set_clicks(NO_CLICKS)
-            self._confirmed, self._tracked_s = True, now_s
+            self._confirmed, self.tracked_s = True, now_s
         if event is Event.REACQUIRE and (self._input_fault or self._state is State.WAITING):
             return None
         if not self._happen(event, "held by the operator" if event is Event.HOLD else LOOKING):
@@ -228,7 +222,7 @@ class Guide:
             if self._lock.model.separation_mm(*poses) >= MAX_BOUND_MM:
                 self._happen(Event.HOLD_BROKEN, "the kidney has moved from where it was held")
         elif now_s <= news.expires_s and self._happen(Event.POSE_FOUND, self._lock.reason):
-            self._shown, self._tracked_s = news, now_s
+            self._shown, self.tracked_s = news, now_s
             self._shown_structures = self._lock.structures_ct
 
     def _age(self, now_s: float) -> None:
@@ -237,7 +231,7 @@ class Guide:
                 self._happen(Event.HOLD_BROKEN, f"a hold lasts only {LONGEST_HOLD_S:.0f} s")
         elif self._shown and now_s > self._shown.expires_s:
             self._happen(Event.POSE_LOST, OUT_OF_DATE)
-        if self._lock and self._confirmed and now_s > self._tracked_s + LONGEST_IDLE_S:
+        if self._lock and self._confirmed and now_s > self.tracked_s + LONGEST_IDLE_S:
             self._confirmed = False
             self._lock.release()
             reason = "nothing was tracked for 15 minutes; check the patient, then send reacquire"

@@ -194,3 +194,4 @@ class GuidanceWorker:
         self._on_fault(FAILED)
         if self._plan:
             self.tell(Call("open_case", self._plan))
+            self.tell(Call("idle_since", failed.tracked_s))

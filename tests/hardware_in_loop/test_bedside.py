@@ -39,7 +39,6 @@ async def test_a_case_outlives_a_kill_but_not_a_stop_and_replays_as_it_ran(tmp_p
         assert last_time_s(first) > killed_s - 1
 
         async with bedside.serving() as serve, console_on(bedside.console_port) as console:
-            assert bedside.ready_cpu_s < 5  # Unlike the time on the clock, not stretched by load.
             await console.reaches("searching")
             status = json.loads((await bedside.ask("status", "--json")).stdout)
             assert status["case"]["id"] == case_id

@@ -15,6 +15,10 @@ class ScriptedGuide:
 
     def __init__(self):
         self.plan, self.outcomes, self.lost = None, [], False
+        self.tracked_s = 0.0
+
+    def idle_since(self, tracked_s, now_s):
+        self.tracked_s = tracked_s
 
     def open_case(self, plan, now_s):
         self.plan = plan

@@ -31,7 +31,7 @@ from drivers.imaging.volume import Volume
 CALLS = {
     TICK,
     *("open_case", "offer_slice", "offer_sweep", "offer_volume", "apply_search"),
-    *("scanner_lost", "command", "set_clicks", "set_method"),
+    *("scanner_lost", "command", "set_clicks", "set_method", "idle_since"),
 }
 NOT_OURS = "this is not a sweepguide recording; give a .mcap file from the recordings folder"
 

@@ -170,7 +170,9 @@ def test_an_idle_case_waits_for_the_operator():
     patient = in_state("lost")
     patient.wait(LONGEST_IDLE_S + 1)
     assert {one.state for one in patient.scan(2 * FRAMES)} == {"waiting"}
-    patient.guide = patient.guide.afresh()
+    tracked_s = patient.guide.tracked_s
+    patient.guide.open_case(CASE().plan, patient.now_s)
+    patient.guide.idle_since(tracked_s, patient.now_s)
     assert patient.scan(1)[0].state == "waiting"
     assert patient.command("reacquire") is None
     assert "tracking" in {one.state for one in patient.scan(2 * FRAMES)}
