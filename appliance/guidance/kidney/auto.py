@@ -25,6 +25,7 @@ BEND_COST = (3.0, 0.025, 0.6)
 """What each must add to the log-posterior to be believed, outright, as a share of it, and as
 a share of the misfit that remains. Their unknowns also fit noise, and the difference between two
 smoothings of one kidney."""
+ALIKE_MM = 2.5
 SLIPPED_SHARE = 0.02
 MOST_LOOSE_RIVALS = 3
 PLAIN_TIGHTNESS = 0.94
@@ -95,6 +96,10 @@ def loosened(rigid: Alignment, *, or_else: Sequence[Alignment] = ()) -> Alignmen
     unbent = max((one for one in options if one is rigid or not one.bent), key=worth)
     # A bend can mimic a breath, so where a breath fits, a bend must beat it by its whole cost.
     best = max([unbent, *options], key=lambda one: worth(one, breathes=unbent.moving))
+    keenest = max(options, key=lambda one: one.score)
+    if best.moving and keenest.bent and best.separation_mm(keenest.placed) > ALIKE_MM:
+        # Either could be right, and it matters which: allow both, and let the bound say so.
+        return bending(best)
     if best is not rigid and best.moving != best.bent:
         best = max(best, bending(best) if best.moving else breathing(best), key=worth)
     return best
