@@ -70,39 +70,54 @@ def _ranked(rigid: list[Alignment], clicks_mm: Points) -> list[Alignment]:
         return alignment.score - float(click_misfit(alignment.click_gaps_mm(clicks_mm)))
 
     alignments = sorted(rigid, key=merit, reverse=True)
-    best = loosened(alignments[0], or_else=alignments[1:2])
+    best, passed_over = loosened(alignments[0], or_else=alignments[1:2])
     # Rivals get the same freedom, or the margin over them would mean nothing.
     if best.moving or best.bent:
         rivals = [one for one in alignments if best.separation_mm(one.placed) > RIVAL_MM]
         alignments = [best, *(_as_free_as(best, one) for one in rivals[:MOST_LOOSE_RIVALS])]
-    return sorted(alignments, key=merit, reverse=True)
+    # A freer fit that did not earn its cost is still a rival, if it is better and lies elsewhere.
+    doubts = [
+        one
+        for one in passed_over
+        if one.score > best.score and best.separation_mm(one.placed) > RIVAL_MM
+    ]
+    return sorted(alignments, key=merit, reverse=True) + doubts
 
 
-def loosened(rigid: Alignment, *, or_else: Sequence[Alignment] = ()) -> Alignment:
-    """Add a breath, a bend or both, if that explains the picture better than chance would."""
+def loosened(
+    rigid: Alignment, *, or_else: Sequence[Alignment] = ()
+) -> tuple[Alignment, list[Alignment]]:
+    """Add a breath, a bend or both, if that explains the picture better than chance would.
+
+    Also returns the freer fits of `rigid` that were tried.
+    """
 
     def worth(one: Alignment, *, breathes: bool = False) -> float:
         costs = (breathes or one.moving) * np.array(BREATH_COST) + one.bent * np.array(BEND_COST)
         return float(one.score - costs @ [1, rigid.score, _misfit(one)])
 
-    misfit = _misfit(rigid)
-    options = [rigid]
-    for start in (rigid, *(or_else if tightness(rigid) < PLAIN_TIGHTNESS else ())):
+    def freed(start: Alignment) -> list[Alignment]:
         # Neither can gain more than the misfit that there is.
-        if not start.moving and misfit > np.dot(BREATH_COST, [1, rigid.score, 0]):
-            options.append(breathing(start))
-        if not start.bent and misfit > np.dot(BEND_COST, [1, rigid.score, 0]):
-            options.append(bending(start))
+        kinds = (breathing, start.moving, BREATH_COST), (bending, start.bent, BEND_COST)
+        return [
+            free(start)
+            for free, already, cost in kinds
+            if not already and _misfit(rigid) > np.dot(cost, [1, rigid.score, 0])
+        ]
+
+    tried = freed(rigid)
+    others = or_else if tightness(rigid) < PLAIN_TIGHTNESS else ()
+    options = [rigid, *tried, *(one for other in others for one in freed(other))]
     unbent = max((one for one in options if one is rigid or not one.bent), key=worth)
     # A bend can mimic a breath, so where a breath fits, a bend must beat it by its whole cost.
     best = max([unbent, *options], key=lambda one: worth(one, breathes=unbent.moving))
     keenest = max(options, key=lambda one: one.score)
     if best.moving and keenest.bent and best.separation_mm(keenest.placed) > ALIKE_MM:
         # Either could be right, and it matters which: allow both, and let the bound say so.
-        return bending(best)
-    if best is not rigid and best.moving != best.bent:
+        best = bending(best)
+    elif best is not rigid and best.moving != best.bent:
         best = max(best, bending(best) if best.moving else breathing(best), key=worth)
-    return best
+    return best, tried
 
 
 def _misfit(alignment: Alignment) -> float:
@@ -143,7 +158,7 @@ def follow(picture: Picture, last: Verdict, motion: Motion | None = None) -> Ver
     verdict = judge(alignment, rivals=(), clicks_mm=NO_CLICKS)
     earlier = last.earlier_tightness or last.support.tightness
     if verdict.support.tightness < earlier - SLACKENING:
-        verdict = judge(loosened(alignment), rivals=(), clicks_mm=NO_CLICKS)
+        verdict = judge(loosened(alignment)[0], rivals=(), clicks_mm=NO_CLICKS)
     else:
         verdict = replace(verdict, earlier_tightness=earlier)
     holds = verdict.trusted and verdict.support.strength >= KEPT_STRENGTH * last.support.strength

@@ -53,8 +53,9 @@ def test_a_deformation_halves_the_tumours_error():
     assert error_mm(case, bent, [TUMOUR]) < error_mm(case, rigid, [TUMOUR]) / 2
 
 
-def test_a_near_pose_that_fits_as_well_widens_the_bound():
-    case = draw("hard", 102_076)
+@pytest.mark.parametrize(("kind", "seed"), [("hard", 102_076), ("deformed 5 mm", 507_014)])
+def test_another_fit_that_is_as_good_widens_the_bound_or_withholds_trust(kind, seed):
+    case = draw(kind, seed)
     verdict = verdict_on(case.sweep(), KidneyModel.of(case.plan))
     assert not verdict.trusted or error_mm(case, verdict.alignment) < verdict.error_bound_mm
 
