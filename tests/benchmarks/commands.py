@@ -5,11 +5,9 @@ import statistics
 import subprocess
 import tempfile
 import time
+from multiprocessing import Process
 from pathlib import Path
 
-from calibration.probe import BUILT_IN_PROBES
-from drivers.files.sweeps import write_sweeps
-from simulators.cases import random_case, write_case
 from tests.conftest import SWEEPGUIDE
 
 
@@ -36,14 +34,22 @@ COMMANDS = {
 }
 
 
-def main():
+def write_inputs(folder):
+    """In a process of its own, as a child's peak memory starts from its parent's."""
+    from calibration.probe import BUILT_IN_PROBES
+    from drivers.files.sweeps import write_sweeps
+    from simulators.cases import random_case, write_case
+
     case = random_case(200_100, side="left", probe=BUILT_IN_PROBES["4dc7"], instrument_mm=5.0)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_case(folder, case)
-        write_sweeps(
-            folder / "ten.igs.mha", map(case.slice_at, range(10 * case.probe.motor.frames))
-        )
+    write_case(folder, case)
+    write_sweeps(folder / "ten.igs.mha", map(case.slice_at, range(10 * case.probe.motor.frames)))
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        writer = Process(target=write_inputs, args=[Path(folder)])
+        writer.start()
+        writer.join()
         for arguments, limit_s in COMMANDS.items():
             seconds, peaks_mb = zip(*[run(arguments, folder) for _ in range(4)][1:], strict=True)
             usual_s = statistics.median(seconds)
