@@ -21,13 +21,26 @@ if [ -z "$root" ] && systemctl is-active --quiet sweepguide; then
 fi
 
 echo "Building $environment"
+copy=$(mktemp -d)
+# An environment cannot be built elsewhere and moved, so the last one waits beside it.
+previous=$environment.previous
+tidy() {
+    rm -rf "$copy"
+    if [ -d "$previous" ]; then
+        rm -rf "$environment"
+        mv "$previous" "$environment"
+        echo "install.sh: the upgrade failed, so the last version is kept" >&2
+    fi
+}
+trap tidy EXIT
+trap 'exit 1' HUP INT TERM
+[ -d "$previous" ] || [ ! -d "$environment" ] || mv "$environment" "$previous"
 "${PYTHON:-/usr/bin/python3}" -m venv --clear "$environment"
 # From a copy, so that root leaves no build files in the checkout.
-copy=$(mktemp -d)
-trap 'rm -rf "$copy"' EXIT
 (cd "$checkout" && cp -r pyproject.toml README.md appliance calibration drivers simulators "$copy")
 "$environment/bin/pip" install --quiet --disable-pip-version-check \
     --constraint "$checkout/constraints.txt" "$copy"
+rm -rf "$previous"
 
 install -D -m 644 "$checkout/systemd/sweepguide.sysusers" "$root/etc/sysusers.d/sweepguide.conf"
 systemd-sysusers --root="${root:-/}" sweepguide.conf
@@ -50,4 +63,4 @@ if [ -z "$root" ]; then
     systemctl daemon-reload
     systemctl enable --now sweepguide
 fi
-echo "Installed. Edit $config, then run: sweepguide doctor"
+echo "Installed. Edit $config, then run: systemctl restart sweepguide; sweepguide doctor"

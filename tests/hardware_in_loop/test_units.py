@@ -34,3 +34,16 @@ def test_the_example_configuration_stays_on_loopback_and_records():
     assert config.console.bind.is_loopback
     assert config.web.bind.is_loopback
     assert config.recording.enabled
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the installer runs only as root")
+def test_a_failed_upgrade_keeps_the_installed_version(tmp_path):
+    installed = tmp_path / "opt" / "sweepguide" / "bin"
+    installed.mkdir(parents=True)
+    emptying = tmp_path / "python"
+    emptying.write_text('#!/bin/sh\nrm -rf "$4"; mkdir "$4"\n')
+    emptying.chmod(0o755)
+    settings = {**os.environ, "ROOT": str(tmp_path), "PYTHON": str(emptying)}
+    ran = subprocess.run([FOLDER / "install.sh"], env=settings, capture_output=True, check=False)
+    assert (ran.returncode != 0, installed.is_dir()) == (True, True)
+    assert b"last version is kept" in ran.stderr
