@@ -32,6 +32,7 @@ def node(kind, name):
 class Console:
     def __init__(self):
         self.heard_s, self.dressed, self.ultrasound_is_up = None, set(), False
+        self.latest = {}
         self.connector = node("vtkMRMLIGTLConnectorNode", "sweepguide")
         self.connector.Stop()
         self.connector.SetTypeClient(HOST, PORT)
@@ -56,6 +57,10 @@ class Console:
 
     def hear(self, *_):
         self.heard_s = time.monotonic()
+        self.latest = json.loads(self.guidance.GetText() or "{}")
+        # Every case starts by waiting, and the last patient's points must not be sent for it.
+        if self.latest.get("state") == "waiting" and self.edge.GetNumberOfControlPoints():
+            self.edge.RemoveAllControlPoints()
 
     def send_boundary(self, *_):
         edge = self.edge
@@ -68,15 +73,20 @@ class Console:
 
     def check(self):
         alive = self.heard_s is not None and time.monotonic() - self.heard_s < SILENCE_S
-        guidance = json.loads(self.guidance.GetText() or "{}") if alive else {}
+        guidance = self.latest if alive else {}
         posed = guidance.get("state") in ("tracking", "held")
         rod_is_found = bool((guidance.get("instrument") or {}).get("found"))
         count = self.connector.GetNumberOfIncomingMRMLNodes()
         for one in {*self.models, *map(self.connector.GetIncomingMRMLNode, range(count))}:
             if one and one.IsA("vtkMRMLModelNode"):
+                # The case may change unheard, and the next need not replace every model.
+                if self.heard_s is not None and not alive:
+                    one.SetAndObservePolyData(vtk.vtkPolyData())
                 self.dress(one).SetVisibility(
                     rod_is_found if one.GetName() == "Instrument" else posed
                 )
+        if not alive:
+            self.heard_s = None
         self.show_ultrasound(alive)
         write(words(guidance))
 

@@ -88,3 +88,16 @@ def test_only_placed_points_are_sent(slicer):
     slicer.observers["Kidney edge"][0]()
     boundary.AddControlPoint.assert_called_once_with("placed")
     slicer.nodes["sweepguide"].PushNode.assert_called_once_with(boundary)
+
+
+def test_nothing_of_one_patient_is_left_for_the_next(slicer):
+    artery, edge = slicer.add("vtkMRMLModelNode", "Artery"), slicer.nodes["Kidney edge"]
+    slicer.hear(State.TRACKING)
+    artery.SetAndObservePolyData.assert_not_called()
+    edge.RemoveAllControlPoints.assert_not_called()
+    slicer.now_s += 1
+    slicer.tick()
+    slicer.tick()
+    artery.SetAndObservePolyData.assert_called_once()
+    slicer.hear(State.WAITING)
+    edge.RemoveAllControlPoints.assert_called_once()
