@@ -185,8 +185,9 @@ class _Console:
                 self._outbox.repeat_status()
             case "POINT", "Boundary":
                 return self._take_clicks(decode(packet))
-            case "POINT", name:
-                return [Fault(f"skipped the point list {name!r}; name it Boundary")]
+            case "POINT", _:
+                # Its name is not quoted, as that would be logged and may be the patient's.
+                return [Fault("skipped a point list of another name; name it Boundary")]
             case "COMMAND", _:
                 return await self._answer(decode(packet))
         return skipped(packet)

@@ -164,12 +164,13 @@ async def test_clicks_replace_the_list_and_bad_ones_are_skipped(script):
     async with console_on(script.port) as console:
         console.write(wire.points([[1, 2, 3], [4, 5, 6]]))
         console.write(wire.points([[np.nan, 0, 0]]) + wire.corrupted(wire.points([[7, 8, 9]])))
-        console.write(wire.message("POINT", "Boundary", b"cut") + wire.points([[0, 0, 0]], "F"))
+        console.write(wire.message("POINT", "Boundary", b"cut") + wire.points([[0, 0, 0]], "Doe"))
         console.write(wire.points([]))
         await until(lambda: len(script.clicks) == 2)
     assert script.clicks == [[[1, 2, 3], [4, 5, 6]], []]
-    for note, words in zip(script.notes, ["finite", "CRC", "malformed", "'F'"], strict=True):
+    for note, words in zip(script.notes, ["finite", "CRC", "malformed", "name it"], strict=True):
         assert words in note
+        assert "Doe" not in note
 
 
 async def test_a_console_that_breaks_its_stream_is_emptied_before_it_is_dropped(script):
