@@ -9,7 +9,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from appliance.guidance.report import Guidance, State
+from appliance.guidance.kidney.follower import BLIND
+from appliance.guidance.report import OUT_OF_DATE, Guidance, State
 from appliance.service.desk import Desk
 from calibration.arrays import Matrix, Points
 from calibration.transforms import apply
@@ -22,6 +23,8 @@ KEPT_S = 30.0
 MAX_WAIT_S = 0.25
 """A pose noted longer than this after a slice says too little about that slice."""
 THROUGH_TARGET_MM = 3.0
+_MERE_PAUSES = (OUT_OF_DATE, BLIND)
+"""Reasons for hiding a pose that cast no doubt on those before it."""
 
 Noted = tuple[float, Matrix]
 
@@ -44,7 +47,7 @@ class History:
         self._keepsakes: deque[Keepsake] = deque(maxlen=2)
 
     def poses(self) -> list[Noted]:
-        """Ct to Reference, back to when the pose was last hidden."""
+        """Ct to Reference, back to when the pose was last in doubt."""
         return list(self._poses)
 
     def keepsake_of(self, case_id: str) -> Keepsake | None:
@@ -62,7 +65,8 @@ class History:
             self._keepsakes.append(Keepsake(case.id, case.plan, centre_mm(target)))
             self._poses.clear()
         if not (case and pose):
-            self._poses.clear()
+            if not guidance.reason.startswith(_MERE_PAUSES):
+                self._poses.clear()
             return
         self._poses.append((time.monotonic(), pose.matrix))
         if one and guidance.state is State.TRACKING:

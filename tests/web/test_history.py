@@ -1,10 +1,15 @@
 """Outlines on a finished sweep belong where the kidney was as each slice was taken."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from appliance.web.history import as_swept
+from appliance.guidance.report import OUT_OF_DATE, Guidance, State
+from appliance.service.case import OpenCase
+from appliance.web.history import History, as_swept
 from appliance.web.views import slice_view
+from calibration.pose import Pose
 from calibration.transforms import apply, translation
 from drivers.imaging.sweep import Slice, Sweep
 from tests.web.theatre import PROBE
@@ -45,3 +50,12 @@ def test_slices_from_before_the_pose_was_found_get_no_outline(patient, sweep):
     swept = as_swept(patient.plan.kidney, sweep, drifting(patient, np.arange(1.5, 5, 0.05)))
     early, late = (slice_view(sweep, index).outlines({"": swept})[""] for index in (33, 48))
     assert len(early) == 0 < len(late)
+
+
+@pytest.mark.parametrize(("reason", "kept"), [(OUT_OF_DATE, 1), ("it no longer fits", 0)])
+def test_poses_outlast_a_pause_but_not_a_doubt(patient, reason, kept):
+    history = History(SimpleNamespace(case=OpenCase.new(patient.plan, "auto"), latest_slice=None))
+    tracked = Guidance(State.TRACKING, "", 1, 0, Pose(np.eye(4), "Ct", "Reference", 0, 1))
+    history._note(tracked)
+    history._note(tracked.lost(reason))
+    assert len(history.poses()) == kept
