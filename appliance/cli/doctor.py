@@ -10,9 +10,15 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from appliance.cli.client import INSTALLED_CONFIG, Client, ConfigOption, client_of
 from appliance.cli.options import JsonOption, new_app, print_json
-from appliance.service.checks import Check, check_devices, check_disk, check_port, check_tls
+from appliance.service.checks import (
+    Check,
+    check_devices,
+    check_disk,
+    check_port,
+    check_room,
+    check_tls,
+)
 from appliance.service.config import Config, read_config
-from appliance.service.recording.writer import disk_shortage
 from calibration.errors import InputError
 from calibration.probe import Probe
 from drivers.files.probe import read_probe
@@ -59,12 +65,11 @@ def _running_checks(client: Client, config: Config) -> list[Check] | None:
         scanning = bool(metrics["sweepguide_scanning"])
     except (InputError, ValueError, KeyError):
         return None
-    shortage = disk_shortage(free_bytes, config.recording.min_free_gb)
     silent = "no usable pictures are coming; start its server, and unfreeze it"
     return [
         Check("ports", True, "the service is running and holds them"),
         Check("scanner", scanning, "pictures are coming" if scanning else silent),
         *(Check("alarm", False, alarm) for alarm in alarms),
         *([] if alarms or not config.tracker else [Check("tracker", True, "its tools are seen")]),
-        Check("disk", not shortage, shortage or f"{free_bytes / 1e9:.0f} GB are free"),
+        check_room(free_bytes, config),
     ]

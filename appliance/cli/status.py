@@ -3,6 +3,7 @@
 from appliance.cli.case import case_text
 from appliance.cli.client import ConfigOption, client_of, web_config
 from appliance.cli.options import JsonOption, new_app, print_json
+from appliance.service.notices import without_alarms
 
 app = new_app()
 
@@ -18,7 +19,7 @@ def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         return
     bound_mm = guidance["error_bound_mm"]
     print(guidance["state"] + (f", to within {bound_mm:.1f} mm" if bound_mm else ""))
-    if reason := guidance["reason"].removesuffix("; ".join(alarms)).removesuffix("; "):
+    if reason := without_alarms(guidance["reason"], alarms):
         print(reason)
     if case:
         print(case_text(case))

@@ -1,6 +1,5 @@
 """A call into the guide as data, so that it can be queued, shed, recorded and replayed."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -29,12 +28,10 @@ class Step:
     now_s: float
     answer: Any
     guidance: Guidance
-    seconds: float
 
 
 def take_step(guide: Guide, call: Call, now_s: float) -> Step:
-    start_s = time.perf_counter()
     answer = None
     if call.name != TICK:
         answer = getattr(guide, call.name)(call.subject, now_s, **call.options)
-    return Step(call, now_s, answer, guide.report(now_s), time.perf_counter() - start_s)
+    return Step(call, now_s, answer, guide.report(now_s))

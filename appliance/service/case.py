@@ -47,19 +47,29 @@ class CaseSummary:
     side: Side
     method: str
     opened: datetime
+    resumed: datetime | None
+    """When a crash was last recovered from. The figures and actions start there."""
     closed: datetime
     seconds_in_state: dict[str, float]
     bounds_mm: tuple[tuple[float, float], ...]
     """Seconds since opening and the error bound, once a second while tracking."""
     actions: tuple[Action, ...]
     least_tumour_distance_mm: float | None
-    recording: Path | None
+    recordings: tuple[Path, ...]
+    """Each crash starts another."""
+    recording_fault: str | None
+    """Why recording stopped before the case did."""
+
+    @property
+    def recording(self) -> Path | None:
+        return self.recordings[-1] if self.recordings else None
 
 
 class Diary:
     """Keeps account of a case in bounded memory."""
 
-    def __init__(self, case: OpenCase, now_s: float) -> None:
+    def __init__(self, case: OpenCase, now_s: float, *, resumed: bool) -> None:
+        self._resumed = datetime.now(UTC) if resumed else None
         self._opened_s = now_s - (datetime.now(UTC) - case.opened).total_seconds()
         self._state, self._noted_s = State.WAITING, now_s
         self._seconds_in_state = dict.fromkeys((state.value for state in State), 0.0)
@@ -84,16 +94,20 @@ class Diary:
     def note_action(self, name: str, refusal: str | None = None) -> None:
         self._actions.append(Action(datetime.now(UTC), name, refusal))
 
-    def summary(self, case: OpenCase) -> CaseSummary:
+    def summary(
+        self, case: OpenCase, recordings: tuple[Path, ...], recording_fault: str | None
+    ) -> CaseSummary:
         return CaseSummary(
             case.id,
             case.side,
             case.method,
             case.opened,
+            self._resumed,
             datetime.now(UTC),
             dict(self._seconds_in_state),
             tuple(self._bounds_mm),
             tuple(self._actions),
             self._least_distance_mm,
-            case.recording,
+            recordings,
+            recording_fault,
         )

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from appliance.service.case import OpenCase
+from appliance.service.disk import create_private
 from appliance.service.recording.encoding import case_fields, case_from, distrusting, pack, unpack
-from appliance.service.recording.writer import create_private
 from calibration.errors import InputError
 from drivers.files.access import naming, replacing
 
@@ -24,7 +24,7 @@ class CaseStore:
         self._folder, self._path = state_dir, state_dir / "open-case"
         self._lock: int | None = None
 
-    def claim(self) -> None:
+    def claim(self) -> bool:
         """Take the state folder, unless another service has: then its case is not ours to use."""
         with naming(self._folder):
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -36,11 +36,19 @@ class CaseStore:
             logger.warning("another service uses state_dir, so this one cannot resume its cases")
         else:
             self._lock = descriptor
+        return self._lock is not None
 
     def release(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
         self._lock = None
+
+    def idle_s(self) -> float:
+        """How long ago the stored case was last active."""
+        try:
+            return time.time() - self._path.stat().st_mtime
+        except OSError:
+            return RESUME_WITHIN_S
 
     def resumable(self) -> OpenCase | None:
         """The stored case if it was active lately. Any other is forgotten."""
@@ -48,7 +56,7 @@ class CaseStore:
             return None
         try:
             with distrusting():
-                if 0 <= time.time() - self._path.stat().st_mtime <= RESUME_WITHIN_S:
+                if 0 <= self.idle_s() <= RESUME_WITHIN_S:
                     return case_from(unpack(self._path.read_bytes()))
             logger.warning("the last case is not resumed: it was not active in the last 10 minutes")
         except (InputError, OSError) as error:
@@ -66,10 +74,17 @@ class CaseStore:
         except InputError as error:
             logger.warning("this case will not resume after a crash: %s", error)
 
-    def note_activity(self) -> None:
+    def amend(self, case: OpenCase) -> None:
+        """Keep a change that is no sign of the same patient."""
+        idle_s = self.idle_s()
+        self.keep(case)
+        self.note_activity(ago_s=idle_s)
+
+    def note_activity(self, *, ago_s: float = 0.0) -> None:
+        active_s = time.time() - ago_s
         try:
             if self._lock is not None:
-                os.utime(self._path)
+                os.utime(self._path, (active_s, active_s))
         except OSError:
             pass  # The case was never kept, which has been logged.
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address
 
 from appliance.service.config import Config
+from appliance.service.disk import disk_shortage
 from appliance.service.posing import STARTING
-from appliance.service.recording.writer import disk_shortage
 from appliance.service.tracking import Tracking
 from appliance.service.web_config import WebConfig
 from calibration.probe import Probe
@@ -66,7 +66,10 @@ def check_disk(config: Config) -> Check:
     if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
         remedy = "run this as the service's user, or change state_dir"
         return Check("disk", False, f"cannot write in {folder}; {remedy}")
-    free_bytes = shutil.disk_usage(folder).free
+    return check_room(shutil.disk_usage(folder).free, config)
+
+
+def check_room(free_bytes: float, config: Config) -> Check:
     shortage = disk_shortage(free_bytes, config.recording.min_free_gb)
     return Check("disk", not shortage, shortage or f"{free_bytes / 1e9:.0f} GB are free")
 

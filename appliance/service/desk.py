@@ -8,19 +8,21 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from appliance.guidance.guide import NO_CASE, Guide
-from appliance.guidance.instrument.greys import grey_voxels
 from appliance.guidance.kidney.methods import check_method
 from appliance.guidance.report import Guidance, State
 from appliance.service.archive import Archive
 from appliance.service.calls import Call, Step, take_step
 from appliance.service.case import CaseSummary, Diary, OpenCase
 from appliance.service.config import Config
+from appliance.service.disk import private_folder
 from appliance.service.metrics import Metrics
-from appliance.service.notices import Notices
+from appliance.service.notices import Notices, with_alarms
+from appliance.service.recording.recorder import Recorder
 from appliance.service.worker import GuidanceWorker
 from calibration.arrays import Points
 from calibration.errors import InputError
@@ -28,10 +30,8 @@ from calibration.probe import Probe
 from drivers.console import MAX_CLICKS
 from drivers.files.access import naming
 from drivers.files.plan import read_plan
-from drivers.igtl.framing import Packet
 from drivers.imaging.plan import Plan, Side
 from drivers.imaging.sweep import Slice, Sweep
-from drivers.imaging.volume import Volume
 
 COMMAND_LIMIT_S = 4.0
 """3D Slicer waits five seconds for a reply."""
@@ -48,8 +48,9 @@ class Desk:
         config: Config,
         probe: Probe,
         *,
-        on_change: Callable[[], None] = lambda: None,
-        standing_faults: Callable[[], list[str | None]] = list,
+        on_change: Callable[[], None],
+        on_new_patient: Callable[[], None],
+        input_faults: Callable[[], list[str | None]],
     ) -> None:
         self.probe = probe
         self.case: OpenCase | None = None
@@ -59,30 +60,45 @@ class Desk:
         self.latest_slice: Slice | None = None
         self.latest_sweep: Sweep | None = None
         self.metrics = Metrics()
-        self._config, self._on_change, self._standing_faults = config, on_change, standing_faults
+        self._config, self._input_faults = config, input_faults
+        self._on_change, self._on_new_patient = on_change, on_new_patient
         self._notices = Notices()
         self._diary: Diary | None = None
         self._changing = asyncio.Lock()
         self._archive = Archive(config, probe)
-        self.worker = GuidanceWorker(self._new_guide, self._take_step, self.note)
+        self.worker = GuidanceWorker(self._new_guide, self._take_step, self._note_fresh_start)
+
+    @property
+    def swept_by(self) -> Literal["motor", "hand"] | None:
+        """None if the scanner gives nothing in which the kidney can be sought."""
+        if self._config.scanner.volumes:
+            return None
+        if self.probe.motor:
+            return "motor"
+        return "hand" if self._config.tracker else None
+
+    @property
+    def recorder(self) -> Recorder | None:
+        return self._archive.recorder
 
     @property
     def uploads_dir(self) -> Path:
         """A private folder for plans on their way in. Delete each once it has been read."""
-        folder = self._config.state_dir / "uploads"
-        with naming(folder):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return folder
+        with naming(self._archive.uploads_dir):
+            return private_folder(self._archive.uploads_dir)
 
     def guidance(self, now_s: float | None = None) -> Guidance:
         """Aged to now, with faults of the input in its reason."""
         guidance = self.worker.guidance(time.monotonic() if now_s is None else now_s)
-        reasons = dict.fromkeys(filter(None, [guidance.reason, *self.alarms()]))
-        return replace(guidance, reason="; ".join(reasons))
+        return replace(guidance, reason=with_alarms(guidance.reason, self.alarms()))
+
+    def input_faults(self) -> list[str]:
+        """The alarms that keep pictures from guidance."""
+        return list(filter(None, self._input_faults()))
 
     def alarms(self) -> list[str]:
         """Technical faults that stand, or have only just passed."""
-        standing = filter(None, [*self._standing_faults(), self._archive.alarm])
+        standing = filter(None, [*self.input_faults(), self._archive.alarm])
         return [*standing, *self._notices.shown(time.monotonic())]
 
     def metrics_text(self) -> bytes:
@@ -97,7 +113,7 @@ class Desk:
         """Warm up, then open `plan`, or else resume a case that a crash cut short."""
         store = self._archive.store
         async with self._changing:
-            store.claim()
+            self._archive.claim()
             if plan:
                 store.forget()
             await warm_up()
@@ -110,7 +126,7 @@ class Desk:
         """Close the recording. Only a crash leaves the case to be resumed."""
         if not crashed:
             await self._end_case()
-        await self._archive.stop_recording()
+        await self._archive.finish(resumable=crashed)
         self._archive.store.release()
 
     async def open_case(
@@ -173,49 +189,21 @@ class Desk:
                 raise InputError(refusal)
             self.case = replace(self.case, method=name)
             self._note_action(f"method {name}")
-            await asyncio.to_thread(self._archive.store.keep, self.case)
+            await asyncio.to_thread(self._archive.store.amend, self.case)
 
     def note(self, fault: str) -> None:
         self.metrics.faults.inc()
         self._notices.add(fault, time.monotonic())
 
-    def offer_slice(self, one: Slice) -> None:
-        self.latest_slice = one
-        self.metrics.slices.inc()
-        if recorder := self._archive.recorder:
-            recorder.note_picture(one)
-        if self.probe.motor or self._config.tracker:
-            shed = self.worker.shed_slices
-            self.worker.offer_slice(one)
-            self.metrics.shed.inc(self.worker.shed_slices - shed)
-
-    def offer_sweep(self, sweep: Sweep, *, whole: bool) -> None:
-        self.latest_sweep = sweep
-        self.metrics.sweeps.inc()
-        if whole:
-            self.latest_slice = sweep.slices[len(sweep.slices) // 2]
-        if recorder := self._archive.recorder:
-            recorder.note_picture(sweep)
-        self.worker.offer_sweep(sweep, whole=whole)
-
-    def offer_volume(self, volume: Volume) -> None:
-        self.metrics.sweeps.inc()
-        if self._config.instrument is None:
-            return
-        try:
-            self.worker.tell(Call("offer_volume", Volume(grey_voxels(volume), volume.ijk_to_ras)))
-        except InputError as error:
-            self.note(reason := f"the scanner's volume cannot be used: {error}")
-            self.input_lost(reason)
-
-    def offer_raw(self, image: Packet) -> None:
-        if self._config.recording.raw and (recorder := self._archive.recorder):
-            recorder.note_raw(image)
-
     def input_lost(self, reason: str) -> None:
         """The scanner is silent or closed, or the tracker no longer sees the probe."""
         self.worker.scanner_lost(reason)
         self._on_change()
+
+    def _note_fresh_start(self, fault: str) -> None:
+        """The new guide has no clicks: their sweeps are gone, and they may have been the cause."""
+        self.clicks = NO_CLICKS
+        self.note(fault)
 
     def _new_guide(self, case: OpenCase | None = None) -> Guide:
         case = case or self.case
@@ -225,39 +213,45 @@ class Desk:
     async def _resume(self, case: OpenCase) -> None:
         """It is not kept anew, or a service that crashed in a loop would keep it for ever."""
         try:
-            await self._begin_case(case)
+            await self._begin_case(case, resumed=True)
         except InputError as error:
             logger.warning("the last case is not resumed: %s", error)
             self._archive.store.forget()
         else:
+            self.worker.tell(Call("idle_since", time.monotonic() - self._archive.store.idle_s()))
             self._note_action("resumed after a crash")
 
-    async def _begin_case(self, case: OpenCase) -> OpenCase:
+    async def _begin_case(self, case: OpenCase, *, resumed: bool = False) -> OpenCase:
         guide, opening = self._new_guide(case), Call("open_case", case.plan)
         step = await asyncio.to_thread(take_step, guide, opening, time.monotonic())
         await self._end_case()
+        self._forget_pictures()
         self.case = self._archive.start_recording(case)
-        self._diary = Diary(case, time.monotonic())
+        self._diary = Diary(case, time.monotonic(), resumed=resumed)
         self.worker.change_case(guide, case.plan, step.guidance)
         self._take_step(step)
         logger.info("case %s is open", case.id)
         return self.case
 
     async def _end_case(self) -> CaseSummary | None:
-        if not (self.case and self._diary):
+        case, diary, now_s = self.case, self._diary, time.monotonic()
+        if not (case and diary):
             return None
-        now_s = time.monotonic()
-        self._diary.note(self.worker.guidance(now_s), now_s)
-        self.last_case = self._diary.summary(self.case)
-        logger.info("case %s is closed", self.case.id)
-        self.case = self._diary = self.latest_slice = self.latest_sweep = None
+        diary.note(self.worker.guidance(now_s), now_s)
+        logger.info("case %s is closed", case.id)
+        self.case = self.last_case = self._diary = None
         self.clicks = NO_CLICKS
         guide = self._new_guide()
         self.worker.change_case(guide, None, guide.report(now_s))
+        self._forget_pictures()
         self._on_change()
-        await self._archive.stop_recording()
-        await asyncio.to_thread(self._archive.store.forget)
+        fault = await self._archive.finish(resumable=False)
+        self.last_case = diary.summary(case, self._archive.recordings_of(case), fault)
         return self.last_case
+
+    def _forget_pictures(self) -> None:
+        self.latest_slice = self.latest_sweep = None
+        self._on_new_patient()
 
     def _note_action(self, name: str, refusal: str | None = None) -> None:
         if self._diary:

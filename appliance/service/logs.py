@@ -32,7 +32,8 @@ class PrivateFormatter(logging.Formatter):
 
 
 def start_logging() -> None:
-    handler = logging.StreamHandler()
+    # A descriptor of its own, as stderr is muted while ITK reads a plan.
+    handler = logging.StreamHandler(os.fdopen(os.dup(2), "w", errors="backslashreplace"))
     handler.setFormatter(PrivateFormatter(journal="JOURNAL_STREAM" in os.environ))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     for ours in ("appliance", "drivers"):

@@ -27,3 +27,15 @@ class Notices:
 
     def _current(self, now_s: float) -> dict[str, float]:
         return {fault: at_s for fault, at_s in self._noted_s.items() if at_s > now_s - SHOWN_S}
+
+
+def with_alarms(reason: str, alarms: list[str]) -> str:
+    """Consoles have only the reason in which to read of an alarm."""
+    return "; ".join(dict.fromkeys(filter(None, [reason, *alarms])))
+
+
+def without_alarms(reason: str, alarms: list[str]) -> str:
+    """For those who give alarms a place of their own."""
+    for alarm in reversed(alarms):
+        reason = reason.removesuffix(alarm).removesuffix("; ")
+    return reason

@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 
 from appliance.service.config import Config
 from appliance.service.desk import Desk
-from appliance.service.pictures import Pictures
+from appliance.service.feed import Feed
 from appliance.service.supervisor import feed_watchdog, notify
 from appliance.service.tracking import Tracking
 from appliance.service.warm_up import warm_guidance
@@ -17,18 +17,13 @@ from calibration.arrays import Points
 from calibration.errors import InputError
 from calibration.probe import Probe
 from drivers.console import ConsoleServer
-from drivers.igtl.framing import Fault
-from drivers.igtl.intake import Cartesian, Event, WholeSweep
-from drivers.igtl.outbox import Display, Picture
+from drivers.igtl.outbox import Display
 from drivers.imaging.plan import Plan
-from drivers.imaging.sweep import Slice, Sweep
-from drivers.scanner import Scanner, ScannerLost
+from drivers.scanner import Scanner
 
 THREAD_TURN_S = 0.001
 """Python's own 5 ms is paid at each hand-over between the loop and a busy worker."""
 MOMENT_S = 0.01
-NO_MOTOR = "the probe has no motor and no tracker, so it gives pictures but no registration"
-NO_SCANLINES = "in Cartesian volumes only the instrument is sought; the kidney needs scanlines"
 STOPPED = "the appliance has stopped"
 
 Page = Callable[[], AbstractAsyncContextManager[str | None]]
@@ -39,20 +34,21 @@ logger = logging.getLogger(__name__)
 
 class Service:
     def __init__(self, config: Config, probe: Probe, plan: Plan | None = None) -> None:
-        self._config, self._probe, self._plan = config, probe, plan
+        self._config, self._plan = config, plan
         self._consoles = ConsoleServer(self, config.console.allow)
-        self._pictures = Pictures(probe, self._consoles.show, self.note)
-        self._tracking = Tracking(config, probe, self._take)
         self.desk = Desk(
             config,
             probe,
             on_change=self._refresh,
-            standing_faults=lambda: [self._scanner.unreachable, self._tracking.fault],
+            on_new_patient=lambda: self._consoles.show(None),
+            input_faults=lambda: [self._scanner.unreachable, self._tracking.fault],
         )
+        self._feed = Feed(config, self.desk, self._consoles.show)
+        self._tracking: Tracking = Tracking(config, probe, self._feed.take)
         self._scanner: Scanner = config.scanner.driver(
             probe,
             lambda event: self._tracking.take(event, self._scanner.frame_shape),
-            self.desk.offer_raw,
+            self._feed.take_raw,
         )
         self._display: tuple[float, Display] | None = None
         self.desk.metrics.scanning.set_function(lambda: self._scanner.scanning)
@@ -88,7 +84,7 @@ class Service:
             await self.desk.start(lambda: asyncio.to_thread(self.warm_up), self._plan)
             async with asyncio.TaskGroup() as group:
                 group.create_task(self.desk.worker.run())
-                group.create_task(self._pictures.run(self.desk.worker.caught_up))
+                group.create_task(self._feed.pictures.run(self.desk.worker.caught_up))
                 group.create_task(self._tracking.run())
                 group.create_task(feed_watchdog(self._stalled_part))
                 logger.info("ready")
@@ -104,7 +100,7 @@ class Service:
 
     def warm_up(self) -> None:
         warm_guidance(self._config)
-        self._pictures.warm_up()
+        self._feed.pictures.warm_up()
 
     def _stalled_part(self, limit_s: float) -> str | None:
         if self._scanner.stalled:
@@ -144,26 +140,3 @@ class Service:
     def _refresh(self) -> None:
         self._display = None
         self._consoles.refresh()
-
-    def _take(self, event: Event | ScannerLost) -> None:
-        match event:
-            case Slice():
-                self.desk.offer_slice(event)
-                if not self._probe.motor:
-                    self._pictures.offer(event)
-                    if self.desk.case and not self._config.tracker:
-                        self.note(NO_MOTOR)
-            case (Sweep() as sweep) | WholeSweep(sweep):
-                self.desk.offer_sweep(sweep, whole=sweep is not event)
-                if sweep.motor:
-                    self._pictures.offer(sweep)
-            case Cartesian(volume, timestamp_s):
-                self.desk.offer_volume(volume)
-                self._consoles.show(Picture(volume, timestamp_s))
-                if self.desk.case:
-                    self.note(NO_SCANLINES)
-            case Fault(reason):
-                self.note(f"scanner: {reason}")
-            case ScannerLost(reason):
-                logger.warning("%s", reason)
-                self.desk.input_lost(reason)

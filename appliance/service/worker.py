@@ -26,6 +26,8 @@ LONGEST_SEARCH_S = 180.0
 MAX_WAITING_SLICES = 15
 """Half a second. Older ones are shed, to stay current; their sweep still has them."""
 FAILED = "guidance failed and has started afresh; see the log"
+MIN_SLEEP_S = 1.0
+SLEPT = "the computer has been asleep"
 CASE_CHANGED = "the case has changed"
 
 logger = logging.getLogger(__name__)
@@ -50,6 +52,12 @@ class _Job:
             self.answer.set_result(refusal)
 
 
+def slept_s() -> float:
+    """How long the computer has been suspended since it started."""
+    with_sleep = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+    return time.clock_gettime(with_sleep) - time.monotonic()
+
+
 class GuidanceWorker:
     """Called from the event loop only. Nothing here waits for the guide but the `async` methods."""
 
@@ -69,6 +77,7 @@ class GuidanceWorker:
         self._searches: asyncio.Queue[tuple[Guide, Search]] = asyncio.Queue()
         self._stepped_s = time.monotonic()
         self._search_due_s = math.inf
+        self._slept_s = slept_s()
         self.shed_slices = 0
 
     def stalled(self, limit_s: float) -> bool:
@@ -121,7 +130,7 @@ class GuidanceWorker:
     def _add(self, job: _Job) -> None:
         name = job.call.name
         alike = [other for other in self._jobs if other.call.name == name]
-        if len(alike) == _MOST_WAITING.get(name):
+        if len(alike) >= _MOST_WAITING.get(name, math.inf):
             self._jobs.remove(alike[0])
             self.shed_slices += name == "offer_slice"
         self._jobs.append(job)
@@ -133,7 +142,15 @@ class GuidanceWorker:
             self._has_jobs.clear()
             self._idle.set()
             await wait_for_event(self._has_jobs, REPORT_PERIOD_S)
+        self._allow_for_sleep()
         return self._jobs.popleft() if self._jobs else _Job(Call(TICK))
+
+    def _allow_for_sleep(self) -> None:
+        """The guide's clock stops while the computer sleeps, perhaps until the next patient."""
+        before_s, self._slept_s = self._slept_s, slept_s()
+        if (missed_s := self._slept_s - before_s) > MIN_SLEEP_S:
+            self._jobs.appendleft(_Job(Call("idle_since", self._guide.tracked_s - missed_s)))
+            self._jobs.appendleft(_Job(Call("scanner_lost", SLEPT)))
 
     async def _do_jobs(self) -> NoReturn:
         thread = ThreadPoolExecutor(1, thread_name_prefix="guidance")

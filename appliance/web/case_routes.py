@@ -64,8 +64,10 @@ def add_case_routes(app: FastAPI, desk: Desk, history: History) -> None:
         return HTMLResponse(page, headers={"Content-Disposition": saving})
 
     @app.get("/api/cases/{case_id}/recording")
-    async def recording(case_id: str) -> Response:
-        path = closed(case_id).recording
+    async def recording(case_id: str, part: int | None = None) -> Response:
+        summary = closed(case_id)
+        parts = dict(enumerate(summary.recordings, 1))
+        path = summary.recording if part is None else parts.get(part)
         if path is None or not path.is_file():
-            raise HTTPException(404, "this case has no recording")
+            raise HTTPException(404, "this case has no such recording")
         return FileResponse(path, filename=path.name, media_type="application/octet-stream")

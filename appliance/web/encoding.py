@@ -35,6 +35,8 @@ def summary_json(summary: CaseSummary) -> dict[str, object]:
     return {
         **_either_json(summary),
         "closed": summary.closed.isoformat(),
+        "recordings": [path.name for path in summary.recordings],
+        "recording_fault": summary.recording_fault,
         "seconds_in_state": summary.seconds_in_state,
         "least_tumour_distance_mm": summary.least_tumour_distance_mm,
     }

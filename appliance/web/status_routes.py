@@ -8,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from appliance.guidance.kidney.methods import METHODS
 from appliance.service.desk import Desk
+from appliance.service.notices import without_alarms
 from appliance.web.encoding import case_json, meshes_json, summary_json
 from appliance.web.views import rod_of
 
@@ -36,8 +37,10 @@ def _panel(desk: Desk) -> dict[str, object]:
     pose, one, sweep = guidance.ct_to_reference, desk.latest_slice, desk.latest_sweep
     return {
         **guidance.summary(),
-        "reason": _without(alarms, guidance.reason),
+        "reason": without_alarms(guidance.reason, alarms),
         "alarms": alarms,
+        "input_is_faulty": bool(desk.input_faults()),
+        "swept_by": desk.swept_by,
         "case": desk.case and case_json(desk.case),
         "last_case": desk.last_case and summary_json(desk.last_case),
         "methods": METHODS,
@@ -45,12 +48,6 @@ def _panel(desk: Desk) -> dict[str, object]:
         "ct_to_reference": pose and pose.matrix.tolist(),
         "rod": next(iter(meshes_json(rod_of(guidance))), None),
         "slice_age_s": one and now_s - one.time_s,
+        "sweep_age_s": sweep and now_s - sweep.newest.time_s,
         "sweep_s": sweep and sweep.newest.time_s,
     }
-
-
-def _without(alarms: list[str], reason: str) -> str:
-    """The page gives alarms a place of their own."""
-    for alarm in reversed(alarms):
-        reason = reason.removesuffix(alarm).removesuffix("; ")
-    return reason

@@ -14,10 +14,15 @@ from mcap.exceptions import EndOfFile
 from mcap.records import Message
 from mcap.stream_reader import StreamReader
 
+from appliance.service.case import OpenCase
+from appliance.service.case_store import CaseStore
+from appliance.service.config import Config
+from appliance.service.disk import private_folder
+from appliance.service.service import Service
 from calibration.probe import BUILT_IN_PROBES
 from simulators.scanner import ScannerSimulator, single_slices
 from tests.conftest import SWEEPGUIDE
-from tests.hardware_in_loop.rig import LOOPBACK, running, until
+from tests.hardware_in_loop.rig import LOOPBACK, console_on, running, until
 
 PROBE = BUILT_IN_PROBES["4dc7"]
 FRAMES = PROBE.motor.frames
@@ -88,6 +93,30 @@ async def scanning(slices, **options):
     async with running(scanner.run(LOOPBACK, 0, ports.append)) as scanner.task:
         (scanner.port,) = await until(lambda: ports)
         yield scanner
+
+
+def config_for(port, scanner=None, **tables):
+    link = {"probe": "4dc7", "port": port, **(scanner or {})}
+    return Config(scanner=link, console={"port": 0}, **tables)
+
+
+@asynccontextmanager
+async def serving(port, plan=None, **tables):
+    service = Service(config_for(port, **tables), PROBE, plan)
+    async with running(service.run()) as task:
+        await until(lambda: service.ready.is_set() or task.done(), limit_s=280)
+        async with console_on(service.console_port) as console:
+            yield service.desk, console
+
+
+def leave_crashed(state_dir, plan):
+    """The stored case of a service that was killed, beside an empty first recording."""
+    store, case = CaseStore(state_dir), OpenCase.new(plan, "auto")
+    store.claim()
+    store.keep(case)
+    store.release()
+    (private_folder(state_dir / "recordings") / f"{case.id}.mcap").touch()
+    return state_dir / "open-case"
 
 
 class Bedside:

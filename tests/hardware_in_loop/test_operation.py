@@ -5,7 +5,6 @@ import os
 import shutil
 import threading
 import time
-from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +13,11 @@ import pytest
 
 from appliance.guidance.guide import Guide
 from appliance.service.checks import check_devices, check_disk, check_port
-from appliance.service.config import Config, read_config
+from appliance.service.config import read_config
 from appliance.service.recording.export import export
 from appliance.service.recording.reader import Recording
 from appliance.service.recording.replay import Replay
-from appliance.service.service import Service
+from appliance.web.report import report_html
 from appliance.web.server import serve_web
 from calibration.errors import InputError
 from drivers.files.probe import read_probe
@@ -30,8 +29,16 @@ from simulators.cardiac import random_cardiac_scene
 from simulators.cases import random_case
 from simulators.scanner import looped
 from tests.hardware_in_loop import wire
-from tests.hardware_in_loop.bedside import PROBE, Bedside, notify_socket, scanning, still_slices
-from tests.hardware_in_loop.rig import ScannerPort, console_on, running, until
+from tests.hardware_in_loop.bedside import (
+    PROBE,
+    Bedside,
+    config_for,
+    notify_socket,
+    scanning,
+    serving,
+    still_slices,
+)
+from tests.hardware_in_loop.rig import ScannerPort, running, until
 
 
 @pytest.fixture(scope="module")
@@ -42,20 +49,6 @@ def case():
 @pytest.fixture(scope="module")
 def slices(case):
     return still_slices(case)
-
-
-def config_for(port, scanner=None, **tables):
-    link = {"probe": "4dc7", "port": port, **(scanner or {})}
-    return Config(scanner=link, console={"port": 0}, **tables)
-
-
-@asynccontextmanager
-async def serving(port, plan=None, **tables):
-    service = Service(config_for(port, **tables), PROBE, plan)
-    async with running(service.run()) as task:
-        await until(lambda: service.ready.is_set() or task.done(), limit_s=280)
-        async with console_on(service.console_port) as console:
-            yield service.desk, console
 
 
 def metric(desk, name):
@@ -151,7 +144,9 @@ async def test_a_full_disk_stops_the_recording_with_an_alarm_but_not_guidance(
         await console.is_told("recording has stopped: the disk has only 2.0 GB")
         await console.reaches("tracking")
         assert metric(desk, "recording") == 0
-        kept = (await desk.close_case()).recording
+        summary = await desk.close_case()
+        kept = summary.recording
+        assert "it stopped early" in report_html(summary, None, PROBE)
         assert (await desk.open_plan(case.plan)).recording is None
         assert "disk" in desk.alarms()[0]
     recording = Recording(kept)

@@ -1,4 +1,7 @@
 import logging
+import subprocess
+import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -24,12 +27,12 @@ SLICES = [
 ]
 
 
-def record(path, call="offer_sweep"):
-    recorder = Recorder(RecordingWriter(path, 0), OpenCase.new(PLAN, "auto"), PROBE, None)
+def record(path, call="offer_sweep", plan=PLAN):
+    recorder = Recorder(RecordingWriter(path, 0), OpenCase.new(plan, "auto"), PROBE, None)
     sweep = Sweep.of(SLICES, PROBE.motor)
     for picture in (*SLICES, sweep):
         recorder.note_picture(picture)
-    recorder.note_step(Step(Call(call, sweep), 1.0, None, Guidance(State.LOST, ""), 0.0))
+    recorder.note_step(Step(Call(call, sweep), 1.0, None, Guidance(State.LOST, "")))
     recorder.writer.close()
     return recorder.writer
 
@@ -41,15 +44,28 @@ def test_a_sweep_comes_back_made_of_the_very_slices_that_were_offered(tmp_path):
     assert np.array_equal(sweep.echoes, [one.echoes for one in SLICES])
 
 
-def test_a_recording_cut_anywhere_gives_all_that_came_before(tmp_path):
+@pytest.mark.parametrize("unwritten", [b"", bytes(5000)], ids=["kill", "power cut"])
+def test_a_recording_cut_anywhere_gives_all_that_came_before(tmp_path, unwritten):
     record(path := tmp_path / "a.mcap")
     data = path.read_bytes()
     ends = np.array([data.index(one.echoes.tobytes()) for one in SLICES[1:]])
     for size in RANDOM.integers(ends[0], len(data), 100):
-        path.write_bytes(data[:size])
+        path.write_bytes(data[:size] + unwritten)
         recording = Recording(path)
         assert len(list(recording.entries())) >= (ends <= size).sum()
         assert recording.cut_short
+    path.write_bytes(data[:200] + unwritten)
+    with pytest.raises(InputError, match="ends before its plan"):
+        Recording(path)
+
+
+def test_only_anatomical_names_are_recorded(tmp_path):
+    names = ["Renal_artery 2", "Doe_Jane_vein", "12-03-54 cyst", "vein 1234567"]
+    record(
+        path := tmp_path / "a.mcap", plan=replace(PLAN, others=dict.fromkeys(names, PLAN.kidney))
+    )
+    kept = list(Recording(path).case.plan.others)
+    assert kept == ["Renal_artery 2", "Structure 2", "Structure 3", "Structure 4"]
 
 
 def test_a_damaged_recording_is_one_message_and_never_a_wrong_picture(tmp_path):
@@ -93,3 +109,13 @@ def test_the_log_withholds_what_could_name_a_patient(name):
     entry = logging.LogRecord(name, 40, "x.py", 1, "bad %s", ("Doe",), (ValueError, error, None))
     lines = PrivateFormatter(journal=True).format(entry).splitlines()
     assert lines == [f"<3>{name} reported something at x.py:1", "<3>ValueError"]
+
+
+def test_the_log_goes_on_while_a_reader_has_muted_stderr():
+    program = """import logging, os
+from appliance.service.logs import start_logging
+start_logging()
+os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+logging.getLogger("appliance.test").error("heard")"""
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    assert b"heard" in ran.stderr

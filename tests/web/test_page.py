@@ -18,6 +18,7 @@ from appliance.service.web_config import WebConfig
 from calibration.geometry import transducer_points_mm
 from calibration.transforms import LPS_TO_RAS
 from drivers.imaging.sweep import Slice
+from tests.hardware_in_loop.bedside import leave_crashed
 from tests.hardware_in_loop.rig import until
 from tests.web.theatre import (
     MONITOR,
@@ -277,3 +278,33 @@ async def test_signing_in_a_bad_upload_and_names_that_look_like_markup(tmp_path,
         assert "&lt;img src=x" in report
         assert "<img" not in report + await page.content()
         assert not any(theatre.desk.uploads_dir.iterdir())
+
+
+async def test_a_resumed_case_offers_every_part_and_advice_fits_the_probe(tmp_path, patient):
+    leave_crashed(tmp_path / "state", patient.plan)
+    told = {}
+
+    async def retell(route):
+        with suppress(BrowserError):  # The page may have closed meanwhile.
+            await route.fulfill(json=await (await route.fetch()).json() | told)
+
+    async with theatre_for(tmp_path) as theatre, page_at(theatre.url) as page:
+        await expect(page.locator("#case")).to_contain_text(f"{patient.side} kidney, opened")
+        await page.route("**/api/page/panel*", retell)
+        for panel, advice in [
+            ({"swept_by": None}, "cannot be found with this scanner"),
+            ({"swept_by": "hand", "state": "searching"}, "Fan the probe"),
+            ({"state": "lost", "input_is_faulty": True}, "See the technical alarm"),
+            ({"state": "lost", "slice_age_s": 0, "alarms": ["the disk is full"]}, "on the skin"),
+        ]:
+            told = panel
+            await expect(page.locator("#advice")).to_contain_text(advice)
+        await page.unroute_all(behavior="wait")
+
+        await page.tap("#close")
+        await page.tap("#finish")
+        parts = [await downloaded(page, f"Download recording, part {n}") for n in (1, 2)]
+        kept = theatre.desk.last_case.recordings
+        assert [one.read_bytes() for one in parts] == [one.read_bytes() for one in kept]
+        report = (await downloaded(page, "Download report")).read_text()
+        assert "cover only the time since" in report

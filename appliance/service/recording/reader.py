@@ -1,9 +1,12 @@
 """Reads a recording from start to end, or to where it was cut, in bounded memory."""
 
+import os
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import BufferedReader, FileIO, RawIOBase
 from pathlib import Path
+from typing import Any
 
 from mcap.exceptions import EndOfFile, InvalidMagic, McapError
 from mcap.records import Channel, Header, Message
@@ -34,6 +37,8 @@ CALLS = {
     *("scanner_lost", "command", "set_clicks", "set_method", "idle_since"),
 }
 NOT_OURS = "this is not a sweepguide recording; give a .mcap file from the recordings folder"
+NO_PLAN = "it is empty, or ends before its plan does; copy it again"
+_BLOCK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,7 @@ class Recording:
         with naming(path), distrusting():
             topic, fields = next(self._messages(), ("", {}))
             if topic != "/case":
-                raise InputError(NOT_OURS)
+                raise InputError(NO_PLAN if self.cut_short else NOT_OURS)
             self.case = case_from(fields)
             self.probe = Probe.model_validate(fields["probe"])
             instrument = fields["instrument"]
@@ -95,9 +100,12 @@ class Recording:
 
     def _messages(self) -> Iterator[tuple[str, Fields]]:
         topics: dict[int, str] = {}
-        with self.path.open("rb") as file:
+        with self.path.open("rb", buffering=0) as file:
             reader = StreamReader(
-                file, emit_chunks=True, validate_crcs=True, record_size_limit=MAX_RECORD_BYTES
+                BufferedReader(_Written(file)),
+                emit_chunks=True,
+                validate_crcs=True,
+                record_size_limit=MAX_RECORD_BYTES,
             )
             try:
                 for record in reader.records:
@@ -113,3 +121,22 @@ class Recording:
                 raise InputError(NOT_OURS) from error
             except McapError as error:
                 raise ValueError from error
+
+
+class _Written(RawIOBase):
+    """A file without the zeros that a power cut can leave at its end. MCAP never ends in one."""
+
+    def __init__(self, file: FileIO) -> None:
+        self._file, self._end = file, os.fstat(file.fileno()).st_size
+        while self._end:
+            start = max(self._end - _BLOCK_BYTES, 0)
+            block = os.pread(file.fileno(), self._end - start, start).rstrip(b"\0")
+            self._end = start + len(block)
+            if block:
+                break
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._file.readinto(memoryview(buffer)[: self._end - self._file.tell()]) or 0

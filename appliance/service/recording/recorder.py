@@ -1,6 +1,7 @@
 """Decides what a recording holds: every picture, and every call into the guide, in order."""
 
-from dataclasses import asdict
+import re
+from dataclasses import asdict, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,8 +18,15 @@ from appliance.service.recording.encoding import (
 from appliance.service.recording.writer import RecordingWriter
 from calibration.probe import Probe
 from drivers.igtl.framing import Packet
+from drivers.imaging.plan import Plan
 from drivers.imaging.sweep import Slice, Sweep
 from drivers.imaging.volume import Volume
+
+_ANATOMICAL = re.compile(
+    r"(?:[ _-]|left|right|label|segment|kidney|renal|tumou?r|mass|cyst|margin"
+    r"|arter(?:y|ies)|veins?|vessels?|aorta|ureter|pelvis|sinus|cortex|medulla)+\d{0,3}",
+    re.IGNORECASE,
+)
 
 
 class Recorder:
@@ -37,7 +45,7 @@ class Recorder:
             "probe": probe.model_dump(mode="json"),
             "instrument": instrument and instrument.model_dump(),
         }
-        writer.add("/case", case_fields(case) | setup)
+        writer.add("/case", case_fields(replace(case, plan=_impersonal(case.plan))) | setup)
 
     def note_picture(self, picture: Slice | Sweep) -> None:
         """As it arrives, whether or not guidance finds time for it."""
@@ -81,3 +89,12 @@ class Recorder:
         self._numbers[picture] = self._count
         self._count += 1
         return self._count - 1
+
+
+def _impersonal(plan: Plan) -> Plan:
+    """A mesh is named after its file, which is often named after its patient."""
+    others = {
+        name if _ANATOMICAL.fullmatch(name) else f"Structure {number}": surface
+        for number, (name, surface) in enumerate(plan.others.items(), 1)
+    }
+    return replace(plan, others=others)

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 from mcap.writer import CompressionType, Writer
 
+from appliance.service.disk import create_private, disk_shortage
 from appliance.service.recording.encoding import FORMAT_VERSION, PROFILE, pack
 
 MAX_WAITING_BYTES = 256 << 20
@@ -20,23 +21,6 @@ DISK_CHECK_PERIOD_S = 0.5
 CLOSING_S = 5.0
 
 logger = logging.getLogger(__name__)
-
-
-def private_folder(folder: Path) -> Path:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.chmod(0o700)
-    return folder
-
-
-def create_private(path: Path) -> BinaryIO:
-    """A new file that only this user can read. It never replaces one."""
-    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
-
-
-def disk_shortage(free_bytes: float, min_free_gb: float) -> str | None:
-    if free_bytes > min_free_gb * 1e9:
-        return None
-    return f"the disk has only {free_bytes / 1e9:.1f} GB left; move old recordings off it"
 
 
 class RecordingWriter:

@@ -4,7 +4,7 @@ import { ask, refusalOf } from "./api.js";
 import { button, element, tell, write } from "./dom.js";
 
 /** @import { Link } from "./link.js" */
-/** @import { Case } from "./types.js" */
+/** @import { ClosedCase } from "./types.js" */
 
 /** @param {Link} link */
 export function wireClosing(link) {
@@ -30,19 +30,28 @@ export function wireClosing(link) {
   });
 }
 
-/** @param {Case} closed */
+/** @param {ClosedCase} closed */
 function offer(closed) {
   const dialog = element("closed", HTMLDialogElement);
   const opened = new Date(closed.opened).toLocaleString([], {
     dateStyle: "long",
     timeStyle: "short",
   });
-  const unrecorded = closed.recording ? "" : " It was not recorded.";
-  write("closed-case", `The ${closed.side} kidney, opened ${opened}.${unrecorded}`);
-  for (const kind of ["report", "recording"]) {
-    element(kind, HTMLAnchorElement).href = `api/cases/${closed.id}/${kind}`;
-  }
-  element("recording", HTMLAnchorElement).hidden = !closed.recording;
+  const { id, side, recordings, recording_fault: fault } = closed;
+  const shortfall = recordings.length
+    ? fault && "Its recording stopped early"
+    : "It was not recorded";
+  const remark = shortfall ? ` ${shortfall}${fault ? `: ${fault}` : ""}.` : "";
+  write("closed-case", `The ${side} kidney, opened ${opened}.${remark}`);
+  element("report", HTMLAnchorElement).href = `api/cases/${id}/report`;
+  const links = recordings.map((name, n) =>
+    Object.assign(document.createElement("a"), {
+      href: `api/cases/${id}/recording?part=${n + 1}`,
+      download: name,
+      textContent: `Download recording${recordings.length > 1 ? `, part ${n + 1}` : ""}`,
+    }),
+  );
+  element("recordings", HTMLElement).replaceChildren(...links);
   button("done").onclick = () => dialog.close();
   dialog.showModal();
 }

@@ -102,7 +102,11 @@ export class Pictures {
     if (ageS === Infinity) return "Old picture";
     if (ageS > (this.#live ? LIVE_AGE_S : STALE_S)) return `Picture ${ageS.toFixed(0)} s old`;
     if (this.#live) return "Live";
-    return this.#marks.active ? "Tap the edge" : `Last sweep, ${this.slice.angle_deg?.toFixed(0)}°`;
+    if (this.#marks.active) return "Tap the edge";
+    const panel = this.#link.panel;
+    // A hand may make no sweep for minutes, and has no motor's angle.
+    if (panel?.swept_by === "hand") return `Last sweep, ${panel.sweep_age_s?.toFixed(0)} s ago`;
+    return `Last sweep, ${this.slice.angle_deg?.toFixed(0)}°`;
   }
 
   /** @param {RequestInit} patience */

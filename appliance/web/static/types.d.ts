@@ -9,7 +9,12 @@ export interface Case {
   side: "left" | "right";
   method: string;
   opened: string;
-  recording: string | null;
+}
+
+export interface ClosedCase extends Case {
+  /** Each crash starts another. */
+  recordings: string[];
+  recording_fault: string | null;
 }
 
 export interface Instrument {
@@ -25,14 +30,19 @@ export interface Panel {
   age_s: number | null;
   instrument: Instrument | null;
   alarms: string[];
+  /** Whether one of the alarms keeps pictures from guidance. */
+  input_is_faulty: boolean;
+  /** Null if the kidney cannot be sought in this scanner's pictures. */
+  swept_by: "motor" | "hand" | null;
   case: Case | null;
-  last_case: Case | null;
+  last_case: ClosedCase | null;
   methods: string[];
   clicks_mm: Point[];
   ct_to_reference: Matrix | null;
   /** The instrument, in Reference. */
   rod: Mesh | null;
   slice_age_s: number | null;
+  sweep_age_s: number | null;
   /** Changes with each sweep. */
   sweep_s: number | null;
 }
