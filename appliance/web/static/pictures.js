@@ -105,7 +105,7 @@ export class Pictures {
     if (this.#marks.active) return "Tap the edge";
     const panel = this.#link.panel;
     // A hand may make no sweep for minutes, and has no motor's angle.
-    if (panel?.swept_by === "hand") return `Last sweep, ${panel.sweep_age_s?.toFixed(0)} s ago`;
+    if (panel?.swept_by === "hand") return `Sweep ${panel.sweep_age_s?.toFixed(0)} s old`;
     return `Last sweep, ${this.slice.angle_deg?.toFixed(0)}°`;
   }
 
