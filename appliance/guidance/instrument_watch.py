@@ -38,7 +38,7 @@ class InstrumentWatch:
 
     def offer_sweep(self, sweep: Sweep, now_s: float) -> None:
         if self.report(now_s).found:
-            self._tracker.offer_sweep(sweep)
+            self._tracker.follow_sweep(sweep)
 
     def next_search(self, sweep: Sweep, now_s: float) -> Callable[[], InstrumentTracker] | None:
         if self.report(now_s).found:

@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 import pyvista
 
+from appliance.guidance.instrument.auto import follow
 from appliance.guidance.instrument.distance import signed_distance_mm
 from appliance.guidance.instrument.finder import Finder
 from appliance.guidance.instrument.report import InstrumentReport
+from appliance.guidance.instrument.search import Line
 from appliance.guidance.instrument.sighting import Sighting
 from appliance.guidance.instrument.tracker import InstrumentTracker
+from appliance.guidance.instrument.view import sweep_view
+from appliance.guidance.instrument_watch import InstrumentSettings, InstrumentWatch
 from calibration.transforms import apply, compose, is_rigid, rigid_motion, unit
 from drivers.imaging.conversion import convert_sweep
 from drivers.imaging.meshes import is_closed
@@ -19,6 +23,7 @@ from drivers.imaging.volume import Volume
 from simulators.cardiac import random_cardiac_scene
 from simulators.cases import random_case
 from simulators.pool import random_pool
+from tests.benchmarks.instrument_accuracy import in_fat
 
 ROD = Rod(np.array([10.0, 60, -4]), unit(np.array([3.0, 2, 1])), 5.0)
 
@@ -66,6 +71,39 @@ def test_a_leaflet_is_not_a_rod(seed):
 @pytest.mark.parametrize("seed", [2, 19])
 def test_a_rib_is_not_a_rod(seed):
     assert Finder(6).find(random_case(seed, grade="hard").sweep()) is None
+
+
+def test_a_strand_of_fat_from_the_edge_of_the_field_is_not_a_rod():
+    assert Finder(6).find(random_case(1054, grade="hard").sweep()) is None
+
+
+@pytest.mark.parametrize("seed", [1002, 1041], ids=["beside bright fat", "faint"])
+def test_a_long_shadow_makes_up_for_a_poor_face(seed):
+    sweep, rod = in_fat(seed)
+    assert_near(Finder(rod.diameter_mm).find(sweep), rod, 2.5)
+
+
+def test_a_rod_that_runs_under_a_rib_is_out_of_sight():
+    sweep, rod = in_fat(1008)
+    face = Line(rod.face_tip_mm(unit(rod.tip_mm)) - 25 * rod.direction, rod.direction, 30.0)
+    assert follow(sweep_view(sweep), face, rod.diameter_mm / 2).sighting().at_edge
+
+
+def test_a_rod_that_has_jumped_is_searched_for_off_the_guides_thread(pool, monkeypatch):
+    sweep, rod = pool
+    now_s, jump = sweep.newest.time_s, compose(np.eye(3), [0, 0, 25.0])
+    slices = tuple(replace(one, transducer_to_reference=jump) for one in sweep.slices)
+    jumped = Sweep(slices, sweep.motor)
+    watch = InstrumentWatch(InstrumentSettings(diameter_mm=rod.diameter_mm), sweep.motor)
+    watch.apply(watch.next_search(sweep, now_s)())
+    with monkeypatch.context() as patch:
+        patch.delattr("appliance.guidance.instrument.auto.search")
+        watch.offer_sweep(sweep, now_s)
+        assert watch.report(now_s).found
+        watch.offer_sweep(jumped, now_s)
+        assert not watch.report(now_s).found
+    watch.apply(watch.next_search(jumped, now_s)())
+    assert_near(watch.report(now_s).sighting, rod.transformed(jump), 1.5)
 
 
 @pytest.mark.parametrize(

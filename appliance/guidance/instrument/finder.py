@@ -7,7 +7,7 @@ from appliance.guidance.instrument.beams import INTO_THE_PATIENT, likeliest_beam
 from appliance.guidance.instrument.greys import field_marked, grey_voxels
 from appliance.guidance.instrument.search import Line
 from appliance.guidance.instrument.sighting import Sighting
-from appliance.guidance.instrument.view import sweep_view, volume_view
+from appliance.guidance.instrument.view import View, sweep_view, volume_view
 from calibration.errors import InputError
 from drivers.imaging.sweep import Sweep
 from drivers.imaging.volume import Volume
@@ -35,27 +35,37 @@ class Finder:
         self._beam = INTO_THE_PATIENT
 
     def find(self, picture: Sweep | Volume) -> Sighting | None:
-        fit = self._in_volume(picture) if isinstance(picture, Volume) else self._in_sweep(picture)
+        return self._keep(
+            self._in_volume(picture) if isinstance(picture, Volume) else self._in_sweep(picture)
+        )
+
+    def follow(self, sweep: Sweep) -> Sighting | None:
+        """Look only near the last sighting, which is quick."""
+        return self._keep(self._near(sweep_view(sweep)))
+
+    def glance(self, sweep: Sweep) -> Sighting | None:
+        """The same, but remember nothing."""
+        fit = self._near(sweep_view(sweep))
+        return fit.sighting() if fit else None
+
+    def _keep(self, fit: auto.Fit | None) -> Sighting | None:
         if not (fit and fit.accepted):
             self._face = None
             return None
         self._face = fit.face
         return fit.sighting()
 
-    def glance(self, sweep: Sweep) -> Sighting | None:
-        """Look only near the last sighting, and remember nothing."""
-        fit = self._face and auto.follow(sweep_view(sweep), self._face, self._radius_mm)
-        return fit.sighting() if fit else None
+    def _near(self, view: View) -> auto.Fit | None:
+        return auto.follow(view, self._face, self._radius_mm) if self._face else None
 
     def _in_sweep(self, sweep: Sweep) -> auto.Fit | None:
         view = sweep_view(sweep)
-        followed = self._face and auto.follow(view, self._face, self._radius_mm)
-        return followed or auto.search(view, self._radius_mm)
+        return self._near(view) or auto.search(view, self._radius_mm)
 
     def _in_volume(self, volume: Volume) -> auto.Fit | None:
         marked = Volume(field_marked(grey_voxels(volume)), volume.ijk_to_ras)
         view = volume_view(marked, self._beam)
-        if self._face and (followed := auto.follow(view, self._face, self._radius_mm)):
+        if followed := self._near(view):
             return followed
         fit = auto.search(view, self._radius_mm)
         if not (fit and fit.accepted) and not view.fan.spreads:

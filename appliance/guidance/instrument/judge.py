@@ -3,6 +3,7 @@
 import numpy as np
 
 from appliance.guidance.instrument.profile import STEP_MM
+from appliance.guidance.instrument.search import lies_like_a_rib
 from appliance.guidance.instrument.shaft import Shaft
 from appliance.guidance.instrument.view import View
 
@@ -10,13 +11,16 @@ ENOUGH = 35.0
 """On simulated pictures, anatomy scores up to about 20 and nearly every rod over 40."""
 CERTAIN = 120.0
 _LEAST_ROUNDNESS = 0.5
+_CLEAR_SHADOW, _CLEAR_SHADOW_MM, _SHADOWING_ROUNDNESS = 2.5, 35.0, 0.3
+"""Anatomy casts no narrow shadow this deep and long from the edge, so the face need show less."""
 _EDGE_MM = 4.0
-_WALL_MM, _WALL_SLOPE = 35.0, 0.3
-"""A rib is a rod with a shadow too, but it lies flat in the body wall."""
 _PLAIN_FACE = 5.0
 """A face this clear, from the field's edge on, needs no shadow: there is none in clear water."""
+_WATER_SHARE = 0.35
+"""Of the face's grey level. A strand of fat can be as plain, but has tissue round it."""
 _SHORTEST_PLAIN_MM = 20.0
 _SHADOWED_SHARE = 0.45
+_BLURRED_MM = 1.0
 _DARKEST_ENTRY = -3.0
 _STEEPEST_RISE = 0.15
 
@@ -24,24 +28,34 @@ _STEEPEST_RISE = 0.15
 def strength(view: View, shaft: Shaft) -> float:
     """Grows with the clearness of the face, of the shadow from the field's edge on, and length."""
     profile, line = shaft.profile, shaft.line
+    if lies_like_a_rib(view, line.middle_mm, line.direction) or _cuts_across_a_shadow(shaft):
+        return 0.0
     stop = max(round(shaft.tip_step), shaft.start + 1)
-    shown = slice(shaft.start, stop)
-    contrasts = profile.face[shown].mean() - profile.ring[shown].mean(axis=0)
-    shallow = line.middle_mm[1] - view.face_y_mm < _WALL_MM
-    if contrasts.min() <= _LEAST_ROUNDNESS * contrasts.max() or (
-        shallow and abs(line.direction[1]) < _WALL_SLOPE
-    ):
-        return 0.0
-    if _cuts_across_a_shadow(shaft):
-        return 0.0
+    shown, from_edge = slice(shaft.start, stop), shaft.start * STEP_MM <= _EDGE_MM
+    face_grey, ring_greys = profile.face[shown].mean(), profile.ring[shown].mean(axis=0)
+    contrasts = face_grey - ring_greys
     face = float(profile.face_evidence[shown].clip(-2, 10).mean())
     shadow = float(profile.shadow_evidence[:stop].clip(-2, 8).mean())
+    roundness = _LEAST_ROUNDNESS
+    entry_shadow = shadow if from_edge else profile.shadow_evidence[: shaft.start].mean()
+    if min(shadow, entry_shadow) >= _CLEAR_SHADOW and line.length_mm >= _CLEAR_SHADOW_MM:
+        # Step by step, speckle always offers a faint face some rival; the means do not.
+        face, roundness = max(face, contrasts.min() / profile.face_noise), _SHADOWING_ROUNDNESS
+    if contrasts.min() <= max(roundness * contrasts.max(), 0):
+        return 0.0
     plain = face >= _PLAIN_FACE and line.length_mm >= _SHORTEST_PLAIN_MM
-    if plain and shaft.start * STEP_MM <= _EDGE_MM and shadow > -1:
+    if plain and from_edge and ring_greys.mean() < _WATER_SHARE * face_grey and shadow > -1:
         shadow = max(shadow, 2.0)
     # A clearer face still wins among rivals, which keeps the ring-down from being taken for it.
     face = min(face, 3 + face / 4)
-    return float(max(face, 0) * np.clip(shadow, 0, 5) * np.sqrt(min(line.length_mm, 60)))
+    return float(max(face, 0) * np.clip(shadow, 0, 5) * np.sqrt(min(line.length_mm, 80)))
+
+
+def casts_a_shadow(view: View, shaft: Shaft) -> bool:
+    """Such a line is worth fitting again, even if it has missed the face."""
+    line, shadows = shaft.line, shaft.profile.shadow_evidence[shaft.start : shaft.stop]
+    is_rib = lies_like_a_rib(view, line.middle_mm, line.direction)
+    return bool(shadows.mean() >= _CLEAR_SHADOW and not is_rib)
 
 
 def _cuts_across_a_shadow(shaft: Shaft) -> bool:
@@ -56,10 +70,12 @@ def runs_out_of_sight(view: View, shaft: Shaft) -> bool:
     around_mm = _EDGE_MM * np.vstack([shaft.direction, np.eye(3) / 2, -np.eye(3) / 2])
     if np.isnan(view.grey(shaft.face_end_mm + around_mm)).any():
         return True
-    tip, reach = round(shaft.tip_step), round(_EDGE_MM / STEP_MM)
+    tip, blurred = round(shaft.tip_step), round(_BLURRED_MM / STEP_MM)
+    reach = blurred + round(_EDGE_MM / STEP_MM)
     flanks = shaft.profile.ring[:, :2].mean(axis=1)
-    if not reach <= tip < len(flanks):
+    if not reach <= tip < len(flanks) - blurred:
         return True
     face = shaft.profile.face[tip - reach : tip].mean()
-    before, after = flanks[tip - reach : tip].mean(), flanks[tip : tip + reach].mean()
+    before = flanks[tip - reach : tip - blurred].mean()
+    after = flanks[tip + blurred : tip + reach].mean()
     return bool(before > _SHADOWED_SHARE * face and after < _SHADOWED_SHARE * before)

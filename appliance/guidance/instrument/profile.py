@@ -49,10 +49,14 @@ class Profile:
         return darkening
 
     @cached_property
+    def face_noise(self) -> float:
+        return noise_of(self.face - self.ring.mean(axis=1))
+
+    @cached_property
     def face_evidence(self) -> Floats:
         """How far the face outshines all but one direction, in deviations of the noise."""
         rival = np.sort(calmed(self.ring), axis=1)[:, -2]
-        return (calmed(self.face) - rival) / noise_of(self.face - self.ring.mean(axis=1))
+        return (calmed(self.face) - rival) / self.face_noise
 
     @cached_property
     def shadow_evidence(self) -> Floats:

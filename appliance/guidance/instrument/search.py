@@ -6,7 +6,7 @@ import numpy as np
 
 from appliance.guidance.instrument.ridges import HEADINGS, ridges_of
 from appliance.guidance.instrument.view import Fan, View
-from calibration.arrays import Floats, Matrix, Points
+from calibration.arrays import Floats, Mask, Matrix, Points
 from calibration.compiled import inlined, kernel, over_cores
 from calibration.transforms import apply, rotate, unit
 
@@ -18,6 +18,9 @@ _SAME_LINE_MM = 3.0
 _FIRST_REACH_MM = 12.0
 _TOLL = 0.3
 """What each step of a run costs, as a share of the weakest seed's score."""
+_WALL_MM, _WALL_SLOPE = 35.0, 0.3
+_RIB_SHARE = 0.7
+"""A first guess is rough, so it must be this much shallower and flatter to be dropped."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,12 @@ class Line:
         return Line(apply(a_to_b, self.middle_mm), rotate(a_to_b, self.direction), self.length_mm)
 
 
+def lies_like_a_rib(view: View, places_mm: Points, directions: Points, share: float = 1.0) -> Mask:
+    """A rib is a rod with a shadow too, but it lies flat in the body wall."""
+    shallow = places_mm[..., 1] - view.face_y_mm < share * _WALL_MM
+    return shallow & (np.abs(directions[..., 1]) < share * _WALL_SLOPE)
+
+
 def propose_lines(view: View, radius_mm: float, count: int) -> list[Line]:
     """The best few, none along another."""
     ridges = ridges_of(view, radius_mm)
@@ -50,7 +59,9 @@ def propose_lines(view: View, radius_mm: float, count: int) -> list[Line]:
 
     every_way = np.tile(_hemisphere(), (len(seeds), 1, 1))
     runs = best_runs(seeds, every_way, round(_FIRST_REACH_MM / ridges.cell_mm))
-    finalists = np.argsort(-runs[:, 0])[:_FINALISTS]
+    # Ribs outscore a faint rod, and there are enough of them to take every place.
+    ribs = lies_like_a_rib(view, view.low_mm + ridges.cell_mm * seeds, runs[:, 3:], _RIB_SHARE)
+    finalists = np.argsort(np.where(ribs, 0, -runs[:, 0]))[:_FINALISTS]
     seeds, runs = seeds[finalists], runs[finalists]
     for nudge_rad in (_NUDGE_RAD, _NUDGE_RAD / 2):
         runs = best_runs(seeds, _nudged(runs[:, 3:], nudge_rad), sum(ridges.scores.shape))

@@ -49,8 +49,11 @@ class InstrumentTracker:
 
     def offer_sweep(self, sweep: Sweep) -> None:
         """Searches all of it if the instrument is not where it was."""
-        sighting = self._finder.find(sweep)
-        self._report = _dated(sighting, sweep) if sighting else InstrumentReport()
+        self._report = _dated(self._finder.find(sweep), sweep)
+
+    def follow_sweep(self, sweep: Sweep) -> None:
+        """Loses the instrument if it is not where it was."""
+        self._report = _dated(self._finder.follow(sweep), sweep)
 
     def offer_slice(self, one: Slice) -> None:
         """Measures the tip as soon as the motor has passed it, rather than when the sweep ends."""
@@ -95,7 +98,9 @@ def _is_past(one: Slice, present: _Pass, tip_mm: Points) -> bool:
     return bool(-travel * _heights_mm(one.plane_to_reference, tip_mm) >= _PAST_THE_TIP_MM)
 
 
-def _dated(sighting: Sighting, sweep: Sweep) -> InstrumentReport:
+def _dated(sighting: Sighting | None, sweep: Sweep) -> InstrumentReport:
     """The tip is as old as the slice that passed through it."""
+    if sighting is None:
+        return InstrumentReport()
     nearest = np.abs(_heights_mm(sweep.planes_to_reference, sighting.rod.tip_mm)).argmin()
     return InstrumentReport(sighting, float(sweep.times_s[nearest]))
