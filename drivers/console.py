@@ -13,6 +13,7 @@ from xml.sax.saxutils import quoteattr
 import numpy as np
 
 from calibration.arrays import Points
+from drivers.files.points import MAX_COORDINATE_MM
 from drivers.igtl.codec import decode, encode, skipped
 from drivers.igtl.framing import BrokenStream, Fault, Packet
 from drivers.igtl.link import listen, packets, port_of, wait_for_event
@@ -39,6 +40,12 @@ class Appliance(Protocol):
     def set_clicks(self, points_reference_mm: Points) -> None: ...
     async def command(self, name: str) -> str | None: ...
     def note(self, fault: str) -> None: ...
+
+
+def clicks_refusal(points_mm: Points) -> str | None:
+    if len(points_mm) <= MAX_CLICKS and (np.abs(points_mm) <= MAX_COORDINATE_MM).all():
+        return None
+    return f"give at most {MAX_CLICKS} clicks, each finite and within {MAX_COORDINATE_MM:g} mm"
 
 
 class ConsoleServer:
@@ -195,8 +202,8 @@ class _Console:
     def _take_clicks(self, message: PointsMessage | Fault) -> list[Fault]:
         if isinstance(message, Fault):
             return [message]
-        if len(message.points_mm) > MAX_CLICKS or not np.isfinite(message.points_mm).all():
-            return [Fault(f"skipped Boundary; it must hold at most {MAX_CLICKS} finite points")]
+        if refusal := clicks_refusal(message.points_mm):
+            return [Fault(f"skipped Boundary; {refusal}")]
         self._appliance.set_clicks(message.points_mm)
         return []
 

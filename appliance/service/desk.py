@@ -27,7 +27,7 @@ from appliance.service.worker import GuidanceWorker
 from calibration.arrays import Points
 from calibration.errors import InputError
 from calibration.probe import Probe
-from drivers.console import MAX_CLICKS
+from drivers.console import clicks_refusal
 from drivers.files.access import naming
 from drivers.files.plan import read_plan
 from drivers.imaging.plan import Plan, Side
@@ -172,8 +172,8 @@ class Desk:
     def set_clicks(self, points_reference_mm: Points) -> None:
         """Replace the list of clicks on the kidney's edge."""
         points_mm = np.asarray(points_reference_mm, float).reshape(-1, 3)
-        if len(points_mm) > MAX_CLICKS or not np.isfinite(points_mm).all():
-            raise InputError(f"give at most {MAX_CLICKS} clicks, each a finite point")
+        if refusal := clicks_refusal(points_mm):
+            raise InputError(refusal)
         if self.case and not np.array_equal(points_mm, self.clicks):
             self.clicks = points_mm
             self.worker.tell(Call("set_clicks", points_mm))

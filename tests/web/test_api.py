@@ -55,7 +55,8 @@ async def test_a_case_is_opened_steered_closed_and_downloaded(tmp_path, patient,
         assert "cannot hold" in refusal(await client.post("api/commands/hold"), 409)
         assert "no method" in refusal(await client.put("api/method?name=guess"), 400)
         assert (await client.put("api/clicks", json=[[1, 2, 3]])).is_success
-        for bad in ("[[1, 2]]", "[[1, 2, NaN]]", "[" * 50_000, str([[1, 2, 3]] * 501)):
+        wrong_points = "[[1, 2]]", "[[1, 2, NaN]]", "[[1, 2, 1e308]]"
+        for bad in (*wrong_points, "[" * 50_000, str([[1, 2, 3]] * 501)):
             assert "clicks" in refusal(await client.put("api/clicks", content=bad), 400)
         refusal(await client.put("api/clicks", content=" " * 200_000), 413)
         assert theatre.desk.clicks.tolist() == [[1, 2, 3]]
