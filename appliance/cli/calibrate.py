@@ -27,7 +27,6 @@ from calibration.transforms import apply, translation
 from drivers.files.access import naming, replacing
 from drivers.files.calibration import read_calibration, write_calibration
 from drivers.files.calibration_recordings import (
-    frames_with_pictures,
     mf_pictures,
     poses_of,
     read_track,
@@ -205,7 +204,7 @@ def temporal(
     """Find how far the tracker lags behind the pictures."""
     sequence = read_sequence(video)
     with naming(video):
-        video_s, order = rising_times_s(frames_with_pictures(sequence))
+        video_s, order = rising_times_s(list(sequence.pictures.values()))
         rows = floor_rows(mf_pictures(sequence))[order]
     tracker_s, poses = read_track(tracker, tool)
     try:

@@ -14,7 +14,6 @@ from calibration.records import Setup
 from calibration.transforms import compose, unit
 from drivers.files.access import naming
 from drivers.files.calibration_recordings import (
-    frames_with_pictures,
     mf_pictures,
     poses_of,
     reference_frame,
@@ -23,7 +22,7 @@ from drivers.files.phantom import WirePhantom
 from drivers.files.sequence import read_sequence
 from drivers.files.sweeps import UNTIMED_SLICE_S, transform_fields
 from drivers.imaging.conversion import convert_slice
-from drivers.imaging.frames import slice_from_frame, transducer_to_probe
+from drivers.imaging.frames import slice_from_frame, transducer_through
 
 PARKED_DEG = 0.1
 
@@ -44,10 +43,8 @@ class WireRecording:
         if self.setup is None:
             return None
         if self.pixels_to_transducer is None:
-            fitted = _in_mf(self.setup.probe).model_copy(
-                update={"image_to_probe": image_to_probe.tolist()}
-            )
-            return transducer_to_probe(fitted, self.size_pixels[::-1])
+            probe = _in_mf(self.setup.probe)
+            return transducer_through(image_to_probe, probe, self.size_pixels[::-1])
         mount = image_to_probe @ np.linalg.inv(self.pixels_to_transducer)
         return compose(np.column_stack([mount[:3, :2], unit(mount[:3, 2])]), mount[:3, 3])
 
@@ -57,7 +54,7 @@ def read_wire_recording(
 ) -> WireRecording:
     sequence = read_sequence(path)
     with naming(path):
-        frames, pictures = frames_with_pictures(sequence), mf_pictures(sequence)
+        frames, pictures = list(sequence.pictures.values()), mf_pictures(sequence)
         if any(abs(frame.number("MotorAngleDeg") or 0) > PARKED_DEG for frame in frames):
             raise InputError("the probe's motor turns; record with it parked at 0 degrees")
         if reference_frame(frames) == "Tracker":

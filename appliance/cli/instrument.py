@@ -1,5 +1,6 @@
 """`sweepguide instrument`: the instrument's tip and axis in each sweep or volume."""
 
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,6 +28,8 @@ from drivers.imaging.sweep import Sweep
 from drivers.imaging.volume import Volume
 
 _HEADER_BYTES = 65536
+_LATER_FRAME = re.compile(rb"Seq_Frame0*[1-9]")
+"""Plus saves a reconstructed volume as frame 0."""
 
 app = new_app()
 
@@ -86,9 +89,10 @@ def _pictures(paths: list[Path], probe: Probe | None) -> Iterator[tuple[Path, Sw
 
 
 def _is_sequence(path: Path) -> bool:
-    """Sweeps and volumes share their formats; only a sweep's header has fields for each frame."""
+    """Sweeps and volumes share their formats; only a sweep's header tells of a second frame."""
     with naming(path), path.open("rb") as stream:
-        return path.suffix.lower() == ".vol" or b"Seq_Frame" in stream.read(_HEADER_BYTES)
+        header = stream.read(_HEADER_BYTES)
+    return path.suffix.lower() == ".vol" or bool(_LATER_FRAME.search(header))
 
 
 def _as_reported(sighting: Sighting | None, picture: Sweep | Volume) -> Sighting | None:

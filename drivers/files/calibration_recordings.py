@@ -11,31 +11,22 @@ from calibration.probe import Image
 from calibration.transforms import is_rigid
 from drivers.files.access import naming
 from drivers.files.sequence import Frame, Sequence, read_sequence
-from drivers.imaging.brightness import grey_levels, white_level
+from drivers.imaging.brightness import grey_levels
 from drivers.imaging.frames import oriented
 
 TRACKER_ROUNDING = 0.02
 """Some trackers report rotations to only three or four digits."""
 
 
-def frames_with_pictures(sequence: Sequence) -> list[Frame]:
-    frames = [frame for frame in sequence.frames if frame.has_image]
-    if not frames:
-        raise InputError("it holds no valid pictures; give a recording of ultrasound")
-    return frames
-
-
 def mf_pictures(sequence: Sequence) -> list[Grey]:
-    """One for each of `frames_with_pictures`."""
-    orientation = sequence.fields.get("UltrasoundImageOrientation", "MF")
-    if sequence.fields.get("UltrasoundImageType", "BRIGHTNESS") not in ("BRIGHTNESS", "RGB_COLOR"):
+    """One for each of the sequence's `pictures`."""
+    image = sequence.image(Image())
+    if image.type != "BRIGHTNESS":
         raise InputError("it holds RF; record B-mode pictures")
-    code = Image.model_validate({"orientation": orientation}).orientation or "MF"
-    pixels = [frame.pixels for frame in frames_with_pictures(sequence)]
-    white = white_level(pixels, "BRIGHTNESS")
+    assert image.white_level
+    frames = (frame.pixels for frame in sequence.pictures.values())
     return [
-        oriented(one if one.dtype == np.uint8 else grey_levels(one, white), code).T
-        for one in pixels
+        oriented(grey_levels(one, image.white_level), image.orientation or "MF").T for one in frames
     ]
 
 

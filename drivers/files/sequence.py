@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from calibration.arrays import Matrix
 from calibration.errors import InputError
+from calibration.probe import Image
 from drivers.files.access import naming, replacing, require_file
 from drivers.files.sequence_header import METAIMAGE_TYPES, Header, read_header
+from drivers.imaging.brightness import white_level
 
 MAX_PIXEL_BYTES = 2_000_000_000
 MAX_FRAMES = 200_000
@@ -32,7 +34,9 @@ class Frame:
 
     @property
     def has_image(self) -> bool:
-        return self.pixels.size > 0 and self.fields.get("ImageStatus", "OK").upper() == "OK"
+        """In NRRD, Plus calls the field just Status."""
+        status = self.fields.get("ImageStatus", self.fields.get("Status", "OK"))
+        return self.pixels.size > 0 and status.upper() == "OK"
 
     def number(self, name: str) -> float | None:
         if name not in self.fields:
@@ -76,6 +80,27 @@ class Sequence:
     frames: list[Frame]
     fields: Mapping[str, str]
     """Those of the whole file, such as UltrasoundImageOrientation and UltrasoundImageType."""
+
+    @property
+    def pictures(self) -> dict[int, Frame]:
+        """The frames that have one, by number."""
+        frames = {number: frame for number, frame in enumerate(self.frames) if frame.has_image}
+        if not frames:
+            raise InputError("it holds no valid pictures; give a recording of ultrasound")
+        return frames
+
+    def image(self, otherwise: Image) -> Image:
+        """What the frames hold. The file's own word overrides a profile's; XX is no word."""
+        kind = self.fields.get("UltrasoundImageType")
+        stated = {
+            "orientation": self.fields.get("UltrasoundImageOrientation"),
+            "type": "BRIGHTNESS" if kind == "RGB_COLOR" else kind,
+        }
+        known = {key: value for key, value in stated.items() if value and value != "XX"}
+        image = Image.model_validate(otherwise.model_dump() | known)
+        pixels = [frame.pixels for frame in self.pictures.values()]
+        white = image.white_level or white_level(pixels, image.type)
+        return image.model_copy(update={"white_level": white})
 
 
 def read_sequence(path: Path) -> Sequence:

@@ -82,12 +82,15 @@ def _metaimage_header(fields: dict[str, str]) -> Header:
         return fields.get(name, "").lower() == "true"
 
     big_endian = is_true("BinaryDataByteOrderMSB") or is_true("ElementByteOrderMSB")
-    data_file = fields["ElementDataFile"]
+    data_file, element_type = fields["ElementDataFile"], fields["ElementType"]
+    sizes = [int(size) for size in fields["DimSize"].split()]
+    if element_type == "MET_OTHER":  # Plus recorded poses and no pictures.
+        element_type, sizes = "MET_UCHAR", [0, 0, *sizes[-1:]]
     return Header(
         fields,
-        sizes=[int(size) for size in fields["DimSize"].split()],
+        sizes=sizes,
         channels=int(fields.get("ElementNumberOfChannels", 1)),
-        dtype=np.dtype((">" if big_endian else "<") + METAIMAGE_TYPES[fields["ElementType"]]),
+        dtype=np.dtype((">" if big_endian else "<") + METAIMAGE_TYPES[element_type]),
         compressed=is_true("CompressedData"),
         data_file=None if data_file.upper() == "LOCAL" else data_file,
     )

@@ -10,13 +10,12 @@ import numpy as np
 
 from calibration.arrays import Matrix
 from calibration.errors import InputError
-from calibration.probe import Image, Probe, ScanConverted
+from calibration.probe import Probe, ScanConverted
 from drivers.files.access import naming
 from drivers.files.sequence import Frame, Sequence, read_sequence, write_sequence
 from drivers.files.ultrasonix import read_vol
 from drivers.imaging.assembly import Refusal, assemble
-from drivers.imaging.brightness import white_level
-from drivers.imaging.frames import slice_from_frame, transducer_to_probe
+from drivers.imaging.frames import slice_from_frame, transducer_through, transducer_to_probe
 from drivers.imaging.sweep import Slice, Sweep
 
 UNTIMED_SLICE_S = 1 / 30
@@ -30,14 +29,12 @@ def read_slices(path: Path, probe: Probe) -> list[Slice]:
     path = Path(path)
     sequence = read_vol(path, probe) if path.suffix.lower() == ".vol" else read_sequence(path)
     with naming(path):
-        frames = [(index, frame) for index, frame in enumerate(sequence.frames) if frame.has_image]
-        if not frames:
-            raise InputError("it holds no valid pictures; give a recording of ultrasound")
-        if "UltrasoundImageOrientation" not in sequence.fields and not frames[0][1].fields:
+        frames = sequence.pictures
+        if _is_plain_volume(sequence):
             raise InputError("this is a plain volume, not a recording; give a Plus sequence file")
-        probe = _as_recorded(probe, sequence)
-        slices = [_slice(frame, index, probe) for index, frame in frames]
-        return _posed(slices, [frame for _, frame in frames], probe)
+        probe = probe.model_copy(update={"image": sequence.image(probe.image)})
+        slices = [_slice(frame, index, probe) for index, frame in frames.items()]
+        return _posed(slices, list(frames.values()), probe)
 
 
 def read_sweeps(path: Path, probe: Probe) -> list[Sweep]:
@@ -52,18 +49,13 @@ def read_sweeps(path: Path, probe: Probe) -> list[Sweep]:
     return sweeps
 
 
-def _as_recorded(probe: Probe, sequence: Sequence) -> Probe:
-    """The file's own word on its frames overrides the profile's."""
-    stated = {
-        "orientation": sequence.fields.get("UltrasoundImageOrientation"),
-        "type": sequence.fields.get("UltrasoundImageType"),
-    }
-    known = {key: value for key, value in stated.items() if value and value != "XX"}
-    image = Image.model_validate(probe.image.model_dump() | known)
-    if image.white_level is None:
-        pixels = [frame.pixels for frame in sequence.frames if frame.has_image]
-        image = image.model_copy(update={"white_level": white_level(pixels, image.type)})
-    return probe.model_copy(update={"image": image})
+def _is_plain_volume(sequence: Sequence) -> bool:
+    """Plus saves a reconstructed volume as one frame, whose last axis is in space and no list."""
+    if any(frame.fields for frame in sequence.frames[1:]):
+        return False
+    if (sequence.fields.get("Kinds") or sequence.fields.get("kinds", "")).count("domain") == 3:
+        return len(sequence.frames) > 1
+    return "UltrasoundImageOrientation" not in sequence.fields and not sequence.frames[0].fields
 
 
 def _slice(frame: Frame, index: int, probe: Probe) -> Slice:
@@ -102,17 +94,28 @@ def _require_same_pixels(frame: Frame, raster: ScanConverted) -> None:
         )
 
 
+def _is_tracked(frame: str, names: set[str]) -> bool:
+    return any(f"{frame}To{other}Transform" in names for other in ("Probe", "Tracker", "Reference"))
+
+
 def _posed(slices: list[Slice], frames: list[Frame], probe: Probe) -> list[Slice]:
     names = {name for frame in frames for name in frame.fields if name.endswith("Transform")}
     reference = "Reference" if any("Reference" in name for name in names) else "Tracker"
+    shape = frames[0].pixels.shape
     if probe.image_to_probe and any("Probe" in name for name in names):
-        marker, mount = "Probe", transducer_to_probe(probe, frames[0].pixels.shape)
-    elif f"TransducerTo{reference}Transform" in names or "TransducerToProbeTransform" in names:
+        marker, mount = "Probe", transducer_to_probe(probe, shape)
+    elif _is_tracked("Transducer", names):
         marker, mount = "Transducer", np.eye(4)
+    elif probe.scan_converted and not probe.motor and _is_tracked("Image", names):
+        marker, mount = "Image", None
     else:
         return slices
+
+    def placed(pose: Matrix) -> Matrix:
+        return transducer_through(pose, probe, shape) if mount is None else pose @ mount
+
     posed = [
-        replace(one, transducer_to_reference=pose @ mount)
+        replace(one, transducer_to_reference=placed(pose))
         for one, frame in zip(slices, frames, strict=True)
         if (pose := frame.transform(marker, reference)) is not None
     ]

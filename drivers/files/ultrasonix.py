@@ -9,7 +9,7 @@ import numpy as np
 from calibration.errors import InputError
 from calibration.probe import Motor, Probe
 from drivers.files.access import naming, require_file
-from drivers.files.sequence import MAX_PIXEL_BYTES, Frame, Sequence
+from drivers.files.sequence import MAX_FRAMES, MAX_PIXEL_BYTES, Frame, Sequence
 
 _HEADER = struct.Struct("<7i")
 _SCANLINES, _SCAN_CONVERTED, _RF = range(3)
@@ -18,18 +18,20 @@ _SCANLINES, _SCAN_CONVERTED, _RF = range(3)
 def read_vol(path: Path, probe: Probe) -> Sequence:
     with naming(path):
         require_file(path, max_bytes=MAX_PIXEL_BYTES)
-        data = path.read_bytes()
-        kind, volumes, frames, width, height, sample_size, _ = _HEADER.unpack_from(
-            data.ljust(_HEADER.size, b"\xff")
-        )
+        with path.open("rb") as stream:
+            header = stream.read(_HEADER.size).ljust(_HEADER.size, b"\xff")
+        kind, volumes, frames, width, height, sample_size, _ = _HEADER.unpack(header)
         counts = volumes, frames, width, height
         if kind not in range(3) or min(counts) < 1 or sample_size not in (1, 2, 8, 16):
             raise InputError("this has no Ultrasonix .vol header; check the file")
         sample_bytes = sample_size // 8 or sample_size
         size = _HEADER.size + math.prod(counts) * sample_bytes
-        if size != len(data):
-            raise InputError(f"its header implies {size} bytes, not {len(data)}; copy it again")
+        if size != (actual := path.stat().st_size):
+            raise InputError(f"its header implies {size} bytes, not {actual}; copy it again")
+        if volumes * frames > MAX_FRAMES:
+            raise InputError(f"it has over {MAX_FRAMES} frames; record in shorter parts")
         motor = _matching_motor(probe, frames, scan_converted=kind == _SCAN_CONVERTED)
+        data = path.read_bytes()
     dtype = f"<{'i' if kind == _RF else 'u'}{sample_bytes}"
     shape = (height, width) if kind == _SCAN_CONVERTED else (width, height)
     pixels = np.frombuffer(data, dtype, offset=_HEADER.size).reshape(-1, *shape)

@@ -42,6 +42,11 @@ def slice_from_frame(
         echoes, geometry = _detected(rows, probe, white, frequency_hz)
     elif probe.scan_converted:
         echoes, geometry = scanlines_of(grey_levels(rows, white), probe, probe.scan_converted)
+    elif probe.output and rows.shape == probe.output.size_pixels:
+        raise InputError(
+            "its frames are the size of the probe's output, so they are already scan-converted; "
+            "give scanlines, or a profile with [scan_converted]"
+        )
     else:
         geometry = probe.geometry(*rows.shape, frequency_hz=frequency_hz)
         echoes = grey_levels(rows, white)
@@ -84,7 +89,13 @@ def _detected(
 
 
 def transducer_to_probe(probe: Probe, frame_shape: tuple[int, ...]) -> Matrix:
-    """The profile's `image_to_probe`, from millimetres. Any skew that Plus fitted is kept."""
+    return transducer_through(np.array(probe.image_to_probe), probe, frame_shape)
+
+
+def transducer_through(
+    image_to_frame: Matrix, probe: Probe, frame_shape: tuple[int, ...]
+) -> Matrix:
+    """A transform of MF pixels, as one of millimetres. Any skew that Plus fitted is kept."""
     if probe.scan_converted:
         raster = probe.scan_converted
         face = raster.face(len(oriented(np.empty(frame_shape, np.uint8), _orientation(probe))))
@@ -92,10 +103,9 @@ def transducer_to_probe(probe: Probe, frame_shape: tuple[int, ...]) -> Matrix:
     else:
         assert probe.output, "a profile with image_to_probe has one or the other"
         face, pixel_mm = probe.output.face(probe.output.size_pixels[0]), probe.output.pixel_mm
-    image_to_probe = np.array(probe.image_to_probe)
-    across, down = (image_to_probe[:3, :2] / pixel_mm).T
+    across, down = (image_to_frame[:3, :2] / pixel_mm).T
     normal = np.cross(across, down)
     if np.linalg.norm(normal) < 0.5:
-        raise InputError("the probe's Image to Probe transform does not fit its pixels; calibrate")
-    origin_mm = (image_to_probe @ [*face, 0, 1])[:3]
+        raise InputError("the Image transform does not fit the probe's pixel size; calibrate")
+    origin_mm = (image_to_frame @ [*face, 0, 1])[:3]
     return compose(np.column_stack([across, down, unit(normal)]), origin_mm)

@@ -45,6 +45,14 @@ def test_each_method_gives_the_tip_in_ras(volume_file, method):
     assert line["seconds"] > 0
 
 
+def test_a_volume_that_plus_reconstructed_is_not_a_sweep(volume_file):
+    last = b"ElementDataFile"
+    fields = b"UltrasoundImageOrientation = MFA\nSeq_Frame0000_ImageStatus = OK\n"
+    volume_file.write_bytes(volume_file.read_bytes().replace(last, fields + last, 1))
+    (line,) = run(instrument, volume_file, *DIAMETER)
+    assert np.linalg.norm(line["tip_mm"] - ROD.tip_mm) < 1.5
+
+
 @pytest.mark.parametrize(("scale", "dtype"), [(1 / 255, np.float32), (200, np.uint16)])
 def test_other_voxel_types_give_the_same_tip(tmp_path, scale, dtype):
     voxels = (SCENE.volume_at().voxels * float(scale)).astype(dtype)
