@@ -73,8 +73,9 @@ def test_a_rib_is_not_a_rod(seed):
     assert Finder(6).find(random_case(seed, grade="hard").sweep()) is None
 
 
-def test_a_strand_of_fat_from_the_edge_of_the_field_is_not_a_rod():
-    assert Finder(6).find(random_case(1054, grade="hard").sweep()) is None
+@pytest.mark.parametrize(("seed", "grade", "diameter_mm"), [(1054, "hard", 6), (20004, "clear", 4)])
+def test_a_strand_of_fat_from_the_edge_of_the_field_is_not_a_rod(seed, grade, diameter_mm):
+    assert Finder(diameter_mm).find(random_case(seed, grade=grade).sweep()) is None
 
 
 @pytest.mark.parametrize("seed", [1002, 1041], ids=["beside bright fat", "faint"])

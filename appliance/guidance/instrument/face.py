@@ -8,7 +8,7 @@ from scipy import ndimage
 from appliance.guidance.instrument.ridges import CLEAR_MM
 from appliance.guidance.instrument.search import Line
 from appliance.guidance.instrument.view import View
-from calibration.arrays import Floats, Ints
+from calibration.arrays import Floats
 from calibration.transforms import unit
 from drivers.imaging.rod import axes_about
 
@@ -17,9 +17,7 @@ _SEGMENT_MM = 3.6
 _MOST_SEGMENTS = 20
 _PIXEL_MM = 0.9
 _BLUR_MM = np.array([0.6, 0.9])
-_WINDOWS_MM = (1.5, 1.5, 1.5)
-_MOST_TILT, _MOST_TILT_PIXELS = 0.14, 3
-"""How far off a proposed line may be: as a slope, and at its ends, within a section's margin."""
+_WINDOWS_MM = (2.0, 1.5, 1.5)
 _SURFACE_WIDTHS, _SURFACE_MM = 1.0, -0.67
 """A blurred echo rises early: from its half height, the surface is this many rise widths and this
 many millimetres on. Fitted to simulated beams of many widths."""
@@ -57,7 +55,6 @@ class _Segments:
     along_mm: Floats
     places_mm: Floats
     """Each pixel's offset, down and sideways."""
-    columns: int
 
     @classmethod
     def of(
@@ -81,23 +78,7 @@ class _Segments:
         around = np.maximum(around, padded[:, :-gap, gap:-gap])
         places_mm = np.stack(np.meshgrid(down_mm, side_mm, indexing="ij"), axis=-1)
         flat = (greys.reshape(count, -1), around.reshape(count, -1))
-        along_mm = along_mm.reshape(count, -1).mean(axis=1)
-        return cls(*flat, along_mm, places_mm.reshape(-1, 2), len(side_mm))
-
-    def likeliest_line(self, pixels: Ints) -> Floats:
-        """Rows: the place, among these pixels, and the slope at which the segments agree best.
-
-        A face that no one segment shows is plain in their sum.
-        """
-        reach_mm = self.along_mm[-1]
-        most = min(round(_MOST_TILT * reach_mm / _PIXEL_MM), _MOST_TILT_PIXELS)
-        tilts = np.indices((2 * most + 1,) * 2).reshape(2, -1).T - most
-        shifts = np.rint(tilts[:, None] * (self.along_mm / reach_mm)[:, None]).astype(int)
-        starts = shifts @ [self.columns, 1] + np.arange(len(self.greys)) * len(self.places_mm)
-        contrasts = (self.greys - self.around).ravel()
-        pooled = contrasts.take(starts[..., None] + pixels, mode="clip").sum(axis=1)
-        tilt, place = np.unravel_index(pooled.argmax(), pooled.shape)
-        return np.array([self.places_mm[pixels[place]], tilts[tilt] * _PIXEL_MM / reach_mm])
+        return cls(*flat, along_mm.reshape(count, -1).mean(axis=1), places_mm.reshape(-1, 2))
 
     def faces(self, centres_mm: Floats, window_mm: float) -> tuple[Floats, Floats]:
         """The middle of the brightest patch near each segment's centre, and its contrast."""
@@ -117,7 +98,8 @@ def aligned(view: View, line: Line, radius_mm: float, ahead_mm: float, aside_mm:
     segments = _Segments.of(view, line, radius_mm, ahead_mm, aside_mm)
     down_mm, side_mm = segments.places_mm.T
     allowed = (np.abs(side_mm) <= aside_mm) & (-ahead_mm <= down_mm) & (down_mm <= aside_mm)
-    fit = segments.likeliest_line(np.flatnonzero(allowed))
+    pooled = np.where(allowed, (segments.greys - segments.around).mean(axis=0), -np.inf)
+    fit = np.array([segments.places_mm[pooled.argmax()], [0, 0]])
     design = np.column_stack([np.ones_like(segments.along_mm), segments.along_mm])
     for window_mm in _WINDOWS_MM:
         faces_mm, heights = segments.faces(design @ fit, window_mm + radius_mm / 3)

@@ -11,13 +11,15 @@ ENOUGH = 35.0
 """On simulated pictures, anatomy scores up to about 20 and nearly every rod over 40."""
 CERTAIN = 120.0
 _LEAST_ROUNDNESS = 0.5
-_CLEAR_SHADOW, _CLEAR_SHADOW_MM, _SHADOWING_ROUNDNESS = 2.5, 35.0, 0.3
+_CLEAR_SHADOW, _CLEAR_SHADOW_MM, _SHADOWING_ROUNDNESS = 3.0, 35.0, 0.3
 """Anatomy casts no narrow shadow this deep and long from the edge, so the face need show less."""
 _EDGE_MM = 4.0
 _PLAIN_FACE = 5.0
 """A face this clear, from the field's edge on, needs no shadow: there is none in clear water."""
-_WATER_SHARE = 0.35
-"""Of the face's grey level. A strand of fat can be as plain, but has tissue round it."""
+_WATER_SHARE, _LONGEST_STRAND_MM = 0.35, 40.0
+"""A strand of fat can be as plain, but is short and has over this share of its grey round it."""
+_FAINTEST_FACE = 1.0
+"""Below this a shadow may still show the rod, but not where it ends."""
 _SHORTEST_PLAIN_MM = 20.0
 _SHADOWED_SHARE = 0.45
 _BLURRED_MM = 1.0
@@ -38,13 +40,15 @@ def strength(view: View, shaft: Shaft) -> float:
     shadow = float(profile.shadow_evidence[:stop].clip(-2, 8).mean())
     roundness = _LEAST_ROUNDNESS
     entry_shadow = shadow if from_edge else profile.shadow_evidence[: shaft.start].mean()
-    if min(shadow, entry_shadow) >= _CLEAR_SHADOW and line.length_mm >= _CLEAR_SHADOW_MM:
+    shadowing = min(shadow, entry_shadow) >= _CLEAR_SHADOW and line.length_mm >= _CLEAR_SHADOW_MM
+    if shadowing and face >= _FAINTEST_FACE:
         # Step by step, speckle always offers a faint face some rival; the means do not.
         face, roundness = max(face, contrasts.min() / profile.face_noise), _SHADOWING_ROUNDNESS
     if contrasts.min() <= max(roundness * contrasts.max(), 0):
         return 0.0
     plain = face >= _PLAIN_FACE and line.length_mm >= _SHORTEST_PLAIN_MM
-    if plain and from_edge and ring_greys.mean() < _WATER_SHARE * face_grey and shadow > -1:
+    strand = ring_greys.mean() > _WATER_SHARE * face_grey and line.length_mm < _LONGEST_STRAND_MM
+    if plain and from_edge and not strand and shadow > -1:
         shadow = max(shadow, 2.0)
     # A clearer face still wins among rivals, which keeps the ring-down from being taken for it.
     face = min(face, 3 + face / 4)
