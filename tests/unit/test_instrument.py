@@ -84,6 +84,12 @@ def test_a_long_shadow_makes_up_for_a_poor_face(seed):
     assert_near(Finder(rod.diameter_mm).find(sweep), rod, 2.5)
 
 
+def test_a_leaflet_beyond_the_tip_is_not_the_shaft():
+    pool = random_pool(30009, "free")
+    sighting = Finder(pool.rod.diameter_mm).find(pool.scan.sweep(0))
+    assert sighting is None or np.linalg.norm(sighting.rod.tip_mm - pool.rod.tip_mm) < 5
+
+
 def test_a_rod_that_runs_under_a_rib_is_out_of_sight():
     sweep, rod = in_fat(1008)
     face = Line(rod.face_tip_mm(unit(rod.tip_mm)) - 25 * rod.direction, rod.direction, 30.0)

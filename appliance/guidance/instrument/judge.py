@@ -13,6 +13,7 @@ CERTAIN = 120.0
 _LEAST_ROUNDNESS = 0.5
 _CLEAR_SHADOW, _CLEAR_SHADOW_MM, _SHADOWING_ROUNDNESS = 3.0, 35.0, 0.3
 """Anatomy casts no narrow shadow this deep and long from the edge, so the face need show less."""
+_BORROWED_SHADOW = 0.3
 _EDGE_MM = 4.0
 _PLAIN_FACE = 5.0
 """A face this clear, from the field's edge on, needs no shadow: there is none in clear water."""
@@ -37,7 +38,9 @@ def strength(view: View, shaft: Shaft) -> float:
     face_grey, ring_greys = profile.face[shown].mean(), profile.ring[shown].mean(axis=0)
     contrasts = face_grey - ring_greys
     face = float(profile.face_evidence[shown].clip(-2, 10).mean())
-    shadow = float(profile.shadow_evidence[:stop].clip(-2, 8).mean())
+    shadows = profile.shadow_evidence.clip(-2, 8)
+    # A leaflet beyond a rod's tip must not borrow the shadow of the rod.
+    shadow = min(float(shadows[:stop].mean()), float(shadows[shown].mean()) + _BORROWED_SHADOW)
     roundness = _LEAST_ROUNDNESS
     entry_shadow = shadow if from_edge else profile.shadow_evidence[: shaft.start].mean()
     shadowing = min(shadow, entry_shadow) >= _CLEAR_SHADOW and line.length_mm >= _CLEAR_SHADOW_MM
