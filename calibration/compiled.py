@@ -10,6 +10,7 @@ import numba
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 # All of fast-math but its assumption that NaN and infinity never occur.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
@@ -29,10 +30,8 @@ def inlined(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-def over_cores(loop: Callable[..., None], count: int, *arguments: object) -> None:
+def over_cores(loop: Callable[..., Result], count: int, *arguments: object) -> list[Result]:
     """Run `loop(start, stop, *arguments)` over `range(count)`, a share on each core."""
     shares = list(pairwise(count * core // _CORES for core in range(_CORES + 1)))
     others = [_POOL.submit(loop, *share, *arguments) for share in shares[1:]]
-    loop(*shares[0], *arguments)
-    for other in others:
-        other.result()
+    return [loop(*shares[0], *arguments), *(other.result() for other in others)]

@@ -49,12 +49,26 @@ def plane_position_mm(geometry: ScanGeometry, line: Value, sample: Value) -> tup
 
 
 @inlined
+def _arctan2(y: Value, x: Value) -> Value:
+    """Within 2e-8 (Abramowitz and Stegun, 4.4.49). Unlike libm's, a loop of it is vectorised."""
+    tangent = (np.abs(y) - np.abs(x)) / (np.abs(y) + np.abs(x) + 1e-30)
+    square = tangent * tangent
+    series = -0.0752896400 + square * (
+        0.0429096138 + square * (-0.0161657367 + square * 0.0028662257)
+    )
+    series = 0.1999355085 + square * (-0.1420889944 + square * (0.1065626393 + square * series))
+    off_diagonal = tangent * (1 + square * (-0.3333314528 + square * series))
+    angle: Value = np.copysign(np.pi / 2 - np.copysign(np.pi / 4 - off_diagonal, x), y)
+    return angle
+
+
+@inlined
 def plane_indices(geometry: ScanGeometry, x_mm: Value, v_mm: Value) -> tuple[Value, Value]:
     """(x, v) to fractional (line, sample), which may lie outside the slice."""
     across, range_mm = x_mm, v_mm
     if geometry.convex:
         ahead_mm = v_mm + geometry.array_radius_mm
-        across = np.arctan2(x_mm, ahead_mm)
+        across = _arctan2(x_mm, ahead_mm)
         range_mm = np.sqrt(x_mm * x_mm + ahead_mm * ahead_mm) - geometry.array_radius_mm
     return (
         across / geometry.line_pitch + geometry.centre_line,

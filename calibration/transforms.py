@@ -1,8 +1,10 @@
 """4x4 transforms. `a_to_b` maps points in A to B."""
 
+import math
+
 import numpy as np
+import scipy  # Loads a subpackage on first use, which most commands are then spared.
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from calibration.arrays import Floats, Matrix, Points
 
@@ -36,14 +38,21 @@ def translation(shift_mm: ArrayLike) -> Matrix:
 
 
 def rigid_motion(rotation_rad: Floats, shift_mm: Floats, *, centre_mm: Points) -> Matrix:
-    """Turn by a rotation vector about `centre_mm`, then shift."""
-    turn = Rotation.from_rotvec(np.array(rotation_rad, dtype=float)).as_matrix()
+    """Turn by a rotation vector about `centre_mm`, then shift.
+
+    By Rodrigues' formula, as scipy's `Rotation` would take a quarter of an ICP's time.
+    """
+    angle_rad = math.hypot(*rotation_rad)
+    x, y, z = np.divide(rotation_rad, angle_rad or 1, dtype=float)
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    turn = np.eye(3) + math.sin(angle_rad) * cross + (1 - math.cos(angle_rad)) * cross @ cross
     return compose(turn, centre_mm + shift_mm - turn @ centre_mm)
 
 
 def nearest_rigid(matrix: Matrix) -> Matrix:
     """The same, without its scale and skew."""
-    return compose(Rotation.from_matrix(matrix[:3, :3]).as_matrix(), matrix[:3, 3])
+    turn = scipy.spatial.transform.Rotation.from_matrix(matrix[:3, :3])
+    return compose(turn.as_matrix(), matrix[:3, 3])
 
 
 def is_rigid(matrix: Floats, *, tolerance: float = 1e-3) -> bool:

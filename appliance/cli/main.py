@@ -1,6 +1,7 @@
 """The `sweepguide` command. A command's module is imported only when it runs."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -39,7 +40,11 @@ def main() -> None:
     command = parser.parse_args(sys.argv[1:2]).command
     # Our matrices are small, and idle BLAS threads spin on the cores that the kernels need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage; collecting them would take a fifth of start-up.
+    gc.disable()
     app = importlib.import_module(f"appliance.cli.{command}").app
+    gc.freeze()
+    gc.enable()
     try:
         app(sys.argv[2:], prog_name=f"sweepguide {command}")
     except InputError as error:

@@ -9,9 +9,7 @@ from calibration.compiled import inlined, kernel, over_cores
 from calibration.geometry import ScanGeometry, Value, plane_indices
 from calibration.transforms import apply
 from drivers.imaging.interpolation import WHOLE, interpolate
-from drivers.imaging.sampling import Stack, locate
-
-_OUTSIDE = 2**32 - 1
+from drivers.imaging.sampling import Stack, in_fan, place_in_plane, place_in_sweep
 
 
 class Lookup(NamedTuple):
@@ -30,11 +28,13 @@ class Lookup(NamedTuple):
 
     @classmethod
     def of(cls, imaged: Mask, sources: Ints, parts: Grey) -> "Lookup":
-        changes = np.flatnonzero(np.diff(imaged.ravel(), prepend=False, append=False))
-        starts, stops = np.r_[0, 0, changes, imaged.size, imaged.size].reshape(-1, 2).T
+        flat, size = imaged.ravel(), imaged.size
+        changes = np.flatnonzero(flat[1:] != flat[:-1]) + 1
+        ends = [0] * (2 + flat[0]), changes, [size] * (2 + flat[-1])
+        starts, stops = np.concatenate(ends).reshape(-1, 2).T
         lengths = stops - starts
         runs = np.column_stack([starts, np.cumsum(lengths) - lengths])
-        return cls(imaged, sources[imaged], np.stack([part[imaged] for part in parts]), runs)
+        return cls(imaged, sources, parts, runs)
 
     def read(self, echoes: Grey, out: Grey | None = None) -> Grey:
         """From one slice or a stack of them. Pixels that were not imaged are black."""
@@ -57,7 +57,7 @@ def plane_lookup(
         line, sample = np.floor(line + 0.5), np.floor(sample + 0.5)
     imaged = (line >= 0) & (line <= geometry.lines - 1)
     imaged &= (sample >= 0) & (sample <= geometry.samples - 1)
-    line, sample = line * imaged, sample * imaged
+    line, sample = line[imaged], sample[imaged]
     first_line = np.minimum(np.floor(line), geometry.lines - 2)
     first_sample = np.minimum(np.floor(sample), geometry.samples - 2)
     sources = first_line * geometry.samples + first_sample
@@ -67,18 +67,19 @@ def plane_lookup(
 
 def grid_lookup(stack: Stack, ijk_to_frame: Matrix, shape: tuple[int, int, int]) -> Lookup:
     """For reading a stack on a grid of shape (k, j, i)."""
-    sources = np.full(shape, _OUTSIDE, np.uint32)
-    parts = np.empty((3, *shape), np.uint8)
-    rows = _rows_in_sweep(stack, ijk_to_frame, shape)
-    over_cores(_tabulate, len(rows), stack, ijk_to_frame, rows, sources, parts)
-    return Lookup.of(sources != _OUTSIDE, sources, parts)
+    planes = stack.frame_to_planes
+    sines = np.sum(planes[:-1, 1, :3] * planes[1:, 2, :3], axis=1)
+    in_grid = stack._replace(frame_to_planes=planes @ ijk_to_frame)
+    rows, imaged = _rows_in_sweep(in_grid, shape), np.zeros(shape, bool)
+    shares = over_cores(_tabulate, len(rows), in_grid, sines, rows, imaged)
+    return Lookup.of(imaged, *map(np.hstack, zip(*shares, strict=True)))
 
 
-def _rows_in_sweep(stack: Stack, ijk_to_frame: Matrix, shape: tuple[int, int, int]) -> Ints:
+def _rows_in_sweep(stack: Stack, shape: tuple[int, int, int]) -> Ints:
     """The (k, j) of the grid's rows, but for those wholly outside the first or last slice."""
     rows = np.indices(shape[:2]).reshape(2, -1).T
     ends = np.array([np.insert(rows[:, ::-1], 0, i, axis=1) for i in (0, shape[2] - 1)], float)
-    first_mm, last_mm = (apply(stack.frame_to_planes[n] @ ijk_to_frame, ends) for n in (0, -1))
+    first_mm, last_mm = (apply(stack.frame_to_planes[n], ends) for n in (0, -1))
     slack_mm = abs(stack.travel_rad) * (stack.geometry.depth_mm + stack.geometry.motor_radius_mm)
     outside = (first_mm[..., 2] < -slack_mm).all(0) | (last_mm[..., 2] > slack_mm).all(0)
     return np.ascontiguousarray(rows[~outside])
@@ -91,15 +92,11 @@ def _byte(part: Value) -> Value:
 
 
 @inlined
-def _sag(stack: Stack, index: int, part: float, line: float, sample: float) -> float:
+def _sag(geometry: ScanGeometry, sine: float, part: float, line: float, sample: float) -> float:
     """In samples, how far the motor's arc lies beyond the chord that `locate` follows.
 
-    A few microns, which only fine samples show.
+    A few microns, which only fine samples show. `sine` is that of the angle between the slices.
     """
-    geometry, planes = stack.geometry, stack.frame_to_planes
-    sine = 0.0
-    for axis in range(3):
-        sine += planes[index, 1, axis] * planes[index + 1, 2, axis]
     angle_rad = (line - geometry.centre_line) * geometry.line_pitch * geometry.convex
     cosine = 1 - angle_rad * angle_rad / 2
     radius_mm = geometry.array_radius_mm + geometry.first_sample_mm + sample * geometry.sample_mm
@@ -109,21 +106,33 @@ def _sag(stack: Stack, index: int, part: float, line: float, sample: float) -> f
 
 @kernel
 def _tabulate(
-    start: int, stop: int, stack: Stack, grid: Matrix, rows: Ints, sources: Ints, parts: Grey
-) -> None:
-    lines, samples = stack.geometry.lines, stack.geometry.samples
-    index = 0
+    start: int, stop: int, stack: Stack, sines: Floats, rows: Ints, imaged: Mask
+) -> tuple[Ints, Grey]:
+    """The steps of `locate`, each over a whole row, which lets the costliest be vectorised."""
+    geometry, width = stack.geometry, imaged.shape[2]
+    lines, samples = geometry.lines, geometry.samples
+    sources = np.empty((stop - start) * width, np.uint32)
+    parts = np.empty((3, len(sources)), np.uint8)
+    xs_mm, vs_mm, row_lines, row_samples = [np.empty(width) for _ in range(4)]
+    index, count = 0, np.uint64(0)
     for row in range(start, stop):
         k, j = rows[row, 0], rows[row, 1]
-        for i in range(sources.shape[2]):
-            x = grid[0, 0] * i + grid[0, 1] * j + grid[0, 2] * k + grid[0, 3]
-            y = grid[1, 0] * i + grid[1, 1] * j + grid[1, 2] * k + grid[1, 3]
-            z = grid[2, 0] * i + grid[2, 1] * j + grid[2, 2] * k + grid[2, 3]
-            seen, index, part, line, sample = locate(stack, index, x, y, z)
+        for i in range(width):
+            index, xs_mm[i], vs_mm[i] = place_in_plane(stack.frame_to_planes, index, i, j, k)
+        for i in range(width):
+            row_lines[i], row_samples[i] = plane_indices(geometry, xs_mm[i], vs_mm[i])
+        for i in range(width):
+            line, sample = row_lines[i], row_samples[i]
+            if not in_fan(geometry, line, sample):
+                continue
+            seen, index, part = place_in_sweep(stack, index, i, j, k, line, vs_mm[i])
             if seen:
-                sample = min(sample + _sag(stack, index, part, line, sample), samples - 1)
+                sample = min(sample + _sag(geometry, sines[index], part, line, sample), samples - 1)
                 first_line, first_sample = min(int(line), lines - 2), min(int(sample), samples - 2)
-                sources[k, j, i] = (index * lines + first_line) * samples + first_sample
-                parts[0, k, j, i] = _byte(sample - first_sample)
-                parts[1, k, j, i] = _byte(line - first_line)
-                parts[2, k, j, i] = _byte(part)
+                sources[count] = (index * lines + first_line) * samples + first_sample
+                parts[0, count] = _byte(sample - first_sample)
+                parts[1, count] = _byte(line - first_line)
+                parts[2, count] = _byte(part)
+                imaged[k, j, i] = True
+                count += np.uint64(1)
+    return sources[:count], parts[:, :count]

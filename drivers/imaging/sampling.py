@@ -32,11 +32,12 @@ class Stack(NamedTuple):
 
 @inlined
 def _coordinate(planes: Floats, index: int, axis: int, x: float, y: float, z: float) -> float:
+    n = np.uint64(index)  # Spares numba's test for a negative index.
     value: float = (
-        planes[index, axis, 0] * x
-        + planes[index, axis, 1] * y
-        + planes[index, axis, 2] * z
-        + planes[index, axis, 3]
+        planes[n, axis, 0] * x
+        + planes[n, axis, 1] * y
+        + planes[n, axis, 2] * z
+        + planes[n, axis, 3]
     )
     return value
 
@@ -58,6 +59,36 @@ def _bracket(
 
 
 @inlined
+def place_in_plane(
+    planes: Floats, near: int, x: float, y: float, z: float
+) -> tuple[int, float, float]:
+    """The slice below a point, and the point's (x, v) in the plane that passes through it."""
+    index, part = _bracket(planes, near, x, y, z, 0.0)
+    blend = min(max(part, 0.0), 1.0)
+    x_mm = _coordinate(planes, index, 0, x, y, z)
+    v_mm = _coordinate(planes, index, 1, x, y, z)
+    x_mm += blend * (_coordinate(planes, index + 1, 0, x, y, z) - x_mm)
+    v_mm += blend * (_coordinate(planes, index + 1, 1, x, y, z) - v_mm)
+    return index, x_mm, v_mm
+
+
+@inlined
+def in_fan(geometry: ScanGeometry, line: float, sample: float) -> bool:
+    return 0 <= line <= geometry.lines - 1 and 0 <= sample <= geometry.samples - 1
+
+
+@inlined
+def place_in_sweep(
+    stack: Stack, near: int, x: float, y: float, z: float, line: float, v_mm: float
+) -> tuple[bool, int, float]:
+    """Whether slices lie on both sides as this line is fired, the one below, and the part."""
+    turn_rad = stack.travel_rad * firing_phase(stack.geometry, line)
+    lift_mm = turn_rad * (v_mm + stack.geometry.motor_radius_mm)
+    index, part = _bracket(stack.frame_to_planes, near, x, y, z, lift_mm)
+    return 0 <= part <= 1 and stack.bridged[index], index, part
+
+
+@inlined
 def locate(
     stack: Stack, near: int, x: float, y: float, z: float
 ) -> tuple[bool, int, float, float, float]:
@@ -65,20 +96,12 @@ def locate(
 
     The walk starts at slice `near`, so neighbouring points cost no more than a closed form.
     """
-    planes, geometry = stack.frame_to_planes, stack.geometry
-    index, part = _bracket(planes, near, x, y, z, 0.0)
-    blend = min(max(part, 0.0), 1.0)
-    x_mm = _coordinate(planes, index, 0, x, y, z)
-    v_mm = _coordinate(planes, index, 1, x, y, z)
-    x_mm += blend * (_coordinate(planes, index + 1, 0, x, y, z) - x_mm)
-    v_mm += blend * (_coordinate(planes, index + 1, 1, x, y, z) - v_mm)
-    line, sample = plane_indices(geometry, x_mm, v_mm)
-    if not (0 <= line <= geometry.lines - 1 and 0 <= sample <= geometry.samples - 1):
-        return False, index, part, line, sample
-    if stack.travel_rad != 0:
-        turn_rad = stack.travel_rad * firing_phase(geometry, line)
-        index, part = _bracket(planes, index, x, y, z, turn_rad * (v_mm + geometry.motor_radius_mm))
-    return 0 <= part <= 1 and stack.bridged[index], index, part, line, sample
+    index, x_mm, v_mm = place_in_plane(stack.frame_to_planes, near, x, y, z)
+    line, sample = plane_indices(stack.geometry, x_mm, v_mm)
+    if not in_fan(stack.geometry, line, sample):
+        return False, index, 0.0, line, sample
+    seen, index, part = place_in_sweep(stack, index, x, y, z, line, v_mm)
+    return seen, index, part, line, sample
 
 
 @inlined

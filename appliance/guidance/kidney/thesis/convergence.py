@@ -1,6 +1,6 @@
 """When an iteration has finished, and what it says when it has not."""
 
-import numpy as np
+import math
 
 from calibration.arrays import Floats
 
@@ -13,8 +13,8 @@ UNCONVERGED = "did not converge"
 
 def settled(change: Floats, *, tolerance_mm: float = TOLERANCE_MM) -> bool:
     """Whether a change of motion, radians then millimetres, moves a kidney by too little to see."""
-    moved_mm = KIDNEY_RADIUS_MM * np.linalg.norm(change[:3]) + np.linalg.norm(change[3:])
-    return bool(moved_mm < tolerance_mm)
+    moved_mm = KIDNEY_RADIUS_MM * math.hypot(*change[:3]) + math.hypot(*change[3:])
+    return moved_mm < tolerance_mm
 
 
 def unconverged(name: str, iterations: int) -> str:
