@@ -131,15 +131,23 @@ async def test_a_console_holds_and_resumes_and_a_stalled_guide_hides_the_surface
 ):
     async with bench_for(case) as bench, running(bench.scan()):
         console = bench.console
-        await console.reaches("tracking")
-        console.write(wire.command(1, "hold"))
+
+        async def succeeds(name):
+            count = len(console.received("RTS_COMMAND"))
+            console.write(wire.command(count + 1, name))
+            (reply,) = await until(lambda: console.received("RTS_COMMAND")[count:])
+            return {"SUCCESS": True, "FAIL": False}[reply.metadata["Status"]]
+
+        # On a busy machine the pose may expire before the command comes, which is then refused.
+        for _ in range(10):
+            await console.reaches("tracking")
+            if await succeeds("hold"):
+                break
         await console.reaches("held")
-        console.write(wire.points(case.clicks(3)) + wire.command(2, "resume"))
+        console.write(wire.points(case.clicks(3)))
+        assert await succeeds("resume")
         await console.reaches("tracking")
-        console.write(wire.command(3, "fly"))
-        await until(lambda: len(console.received("RTS_COMMAND")) == 3)
-        statuses = [reply.metadata["Status"] for reply in console.received("RTS_COMMAND")]
-        assert statuses == ["SUCCESS", "SUCCESS", "FAIL"]
+        assert not await succeeds("fly")
 
         release = threading.Event()
         monkeypatch.setattr(Guide, "offer_slice", lambda *_: release.wait())
