@@ -9,12 +9,13 @@ import numpy as np
 from appliance.guidance.guide import Guide
 from appliance.guidance.kidney.auto import NO_CLICKS, acquire
 from appliance.guidance.kidney.picture import Picture
+from calibration.transforms import apply
 from drivers.files.plan import read_plan
 from drivers.files.probe import read_probe
 from drivers.files.sweeps import read_slices
 from drivers.files.volume import read_volume
 from drivers.imaging.assembly import SweepAssembler
-from drivers.imaging.plan import placed_points, registration_error_mm
+from drivers.imaging.plan import registration_error_mm
 from drivers.imaging.sweep import Sweep
 from drivers.imaging.volume import Volume
 from simulators.cases import random_case
@@ -37,6 +38,10 @@ KINDS = {
 
 def truth_of(folder):
     return json.loads((folder / "truth.json").read_text())
+
+
+def placed_points(plan, ct_to_frame):
+    return {name: apply(ct_to_frame, one.points_mm) for name, one in plan.structures.items()}
 
 
 def plan_of(folder):

@@ -72,7 +72,3 @@ def registration_error_mm(shown: Mapping[str, Points], true: Mapping[str, Points
         for name in (KIDNEY, TUMOUR)
         if name in true
     )
-
-
-def placed_points(plan: Plan, ct_to_frame: Matrix) -> dict[str, Points]:
-    return {name: apply(ct_to_frame, one.points_mm) for name, one in plan.structures.items()}

@@ -13,10 +13,10 @@ from appliance.guidance.kidney.warm_up import warm_up
 from calibration.probe import BUILT_IN_PROBES
 from calibration.transforms import apply, compose, rigid_motion, unit
 from drivers.imaging.conversion import convert_sweep
-from drivers.imaging.plan import placed_points, registration_error_mm
+from drivers.imaging.plan import registration_error_mm
 from simulators.cases import random_case
 from tests.benchmarks.timing import median_seconds, report
-from tests.trials import verdict_on
+from tests.trials import placed_points, verdict_on
 
 SEEDS = range(200_000, 200_010)
 

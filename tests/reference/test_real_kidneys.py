@@ -10,8 +10,8 @@ from appliance.guidance.kidney.methods import register_sweep
 from appliance.guidance.kidney.model import KidneyModel
 from drivers.files.probe import read_probe
 from drivers.files.sweeps import read_sweeps
-from drivers.imaging.plan import placed_points, registration_error_mm
-from tests.trials import SWEEPS, follow, plan_of, recorded_breathing, truth_of
+from drivers.imaging.plan import registration_error_mm
+from tests.trials import SWEEPS, follow, placed_points, plan_of, recorded_breathing, truth_of
 
 pytestmark = pytest.mark.usefixtures("shared_data")
 

@@ -11,13 +11,14 @@ from calibration.transforms import apply, rotate, unit
 from drivers.files.probe import read_probe
 from drivers.files.sweeps import read_sweeps
 from drivers.files.volume import read_volume
-from drivers.imaging.plan import KIDNEY, placed_points, registration_error_mm
+from drivers.imaging.plan import KIDNEY, registration_error_mm
 from drivers.imaging.sampling import sample_echoes
 from drivers.imaging.volume import Volume
 from simulators.cases import random_case, write_case
 from simulators.fields import coordinates, grid_over, signed_distance_mm, values_at
 from simulators.placement import in_view
 from simulators.rays import Rays
+from tests.trials import placed_points
 
 OFFSETS_MM = np.arange(-7, 7.1, 0.25)
 

@@ -6,7 +6,8 @@ from appliance.guidance.kidney.thesis.ellipsoid import fit_ellipsoid
 from appliance.guidance.kidney.thesis.start import start_from_clicks
 from calibration.errors import InputError
 from calibration.transforms import apply, compose, rigid_motion, unit
-from drivers.imaging.plan import Plan, placed_points, registration_error_mm
+from drivers.imaging.plan import Plan, registration_error_mm
+from tests.trials import placed_points
 from tests.unit.thesis.shapes import ellipsoid_surface, ellipsoid_sweep, lumpy
 
 TRANSDUCER_TO_REFERENCE = rigid_motion(
