@@ -108,12 +108,15 @@ async def beside_the_service(folder):
 
 def demo(folder, run, limit_s):
     """The kernels are cached in `folder`, so the first run compiles them all."""
-    command = [*SWEEPGUIDE, "demo", "--headless", "--seconds", "8"]
+    command = [*SWEEPGUIDE, "demo", "--headless", "--seconds", "60"]
     environment, began_s = os.environ | {"NUMBA_CACHE_DIR": str(folder)}, time.perf_counter()
     with subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE) as process:
-        lines = [(time.perf_counter() - began_s, line) for line in process.stdout]
-    tracking_s = next(seconds for seconds, line in lines if b" s  tracking" in line)
-    print(f"demo, {run}: a line after {lines[0][0]:.2f} s, tracking {timed(tracking_s, limit_s)}")
+        lines = ((time.perf_counter() - began_s, line) for line in process.stdout)
+        first_s, _ = next(lines)
+        tracking_s = next(seconds for seconds, line in lines if b" s  tracking" in line)
+        process.terminate()
+        process.communicate()
+    print(f"demo, {run}: a line after {first_s:.2f} s, tracking {timed(tracking_s, limit_s)}")
 
 
 def main():

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -7,6 +9,7 @@ from appliance.guidance.instrument.published.neighbours import corrected_by_neig
 from appliance.guidance.instrument.published.parts import Grid, flood
 from appliance.guidance.instrument.published.pipeline import Stages, segment
 from drivers.imaging.materials import MATERIALS, Label
+from drivers.imaging.volume import Volume
 from simulators.cardiac import BEAM, VOXEL_MM, random_cardiac_scene
 
 BLOOD, TISSUE, INSTRUMENT = Label
@@ -32,6 +35,18 @@ def test_the_watershed_parts_a_rod_from_the_wall_that_it_touches():
     scene = random_cardiac_scene(103, material="epoxy", touching=True)
     assert tip_error_voxels(scene, Stages(watershed=False, follow_axis=False)) > 10
     assert tip_error_voxels(scene, Stages(follow_axis=False)) < 3
+
+
+def test_thin_voxels_need_no_more_memory_than_their_number_explains():
+    scene = random_cardiac_scene(2, setting="tank")
+    volume, rod = scene.volume_at(), scene.rod_at(0.0)
+    thin = Volume(volume.voxels.repeat(5, axis=0), volume.ijk_to_ras * [1, 1, 1 / 5, 1])
+    tracemalloc.start()
+    tip = segment(thin, scene.material, rod.diameter_mm, Stages()).tip
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < 60 * thin.voxels.size
+    assert np.linalg.norm(tip.face_mm - rod.face_tip_mm(BEAM)) < 2
 
 
 def test_em_recovers_a_mixture_from_table_1():

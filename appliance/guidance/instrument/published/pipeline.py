@@ -59,7 +59,7 @@ def segment(volume: Volume, material: Material, diameter_mm: float, stages: Stag
     if stages.watershed:
         best = np.argsort(-ratios)[:CANDIDATES]
         chosen = chosen[np.isin(parts, best[ratios[best] > 0])]
-        chosen = chosen[~in_bulk(bright, chosen, diameter_mm / min(grid.spacing_mm))]
+        chosen = chosen[~in_bulk(bright, chosen, diameter_mm / np.cbrt(dk * dj * di))]
         levels = water_levels(padded, chosen, instrument)
         chosen = chosen[np.argsort(levels, kind="stable")]
         grid = grid._replace(widest_mm2=(diameter_mm / 2) ** 2)

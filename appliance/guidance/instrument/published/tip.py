@@ -18,6 +18,8 @@ _FACE_MM = 2.0
 """How thick the echo of the rod's face is."""
 _REACH_MM = 40.0
 _LEAST_FREE_MM = 8.0
+_FINEST_STEP_MM = 0.125
+"""The work grows with the cube of its fineness, however few voxels there are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ def along_axis(classes: Volume, kji: Ints, diameter_mm: float) -> Ints:
     A watershed line can fall short of the wall, and tissue in line with the shaft raises the ratio
     F rather than lowering it, so the basin's own end is often not the tip.
     """
-    step_mm = float(classes.spacing_mm.min()) / 2
+    step_mm = max(float(classes.spacing_mm.min()) / 2, _FINEST_STEP_MM)
     for _ in range(2):
         points_mm, axes = _placed(classes, kji)
         side_mm, down_mm, along_mm = axes @ points_mm.T
