@@ -120,7 +120,7 @@ def print_tables(rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, default=1.0)
-    parser.add_argument("--first-seed", type=int, default=600_000)
+    parser.add_argument("--first-seed", type=int, default=700_000)
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     jobs = [

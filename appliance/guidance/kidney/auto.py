@@ -15,6 +15,7 @@ from appliance.guidance.kidney.search import QUICK, THOROUGH, Effort, candidate_
 from appliance.guidance.kidney.support import tightness
 from appliance.guidance.kidney.trust import RIVAL_MM, Verdict, judge
 from calibration.arrays import Matrix, Points
+from calibration.transforms import rigid_motion, rotate
 
 NO_CLICKS: Points = np.zeros((0, 3))
 CONTENDING_SHARE = 0.68
@@ -26,6 +27,7 @@ BEND_COST = (3.0, 0.025, 0.6)
 a share of the misfit that remains. Their unknowns also fit noise, and the difference between two
 smoothings of one kidney."""
 ALIKE_MM = 2.5
+ROLLS_DEG = (-14.0, 14.0)
 SLIPPED_SHARE = 0.02
 MOST_LOOSE_RIVALS = 3
 PLAIN_TIGHTNESS = 0.94
@@ -48,6 +50,7 @@ def acquire(
     """Find the kidney from nothing."""
     field = EdgeField.of(picture)
     rigid: list[Alignment] = []
+    loose: list[Alignment] = []
     for effort in efforts:
         candidates = candidate_poses(field, model, effort, clicks_mm=clicks_mm, hints=hints)
         best_score = candidates[0][1]
@@ -56,15 +59,19 @@ def acquire(
             for pose, score in candidates
             if best_score - score <= (1 - CONTENDING_SHARE) * abs(best_score)
         ]
-        best, *rivals = _ranked(rigid, clicks_mm)
+        best, *rivals = _ranked(rigid, loose, clicks_mm)
         verdict = judge(best, rivals=rivals, clicks_mm=clicks_mm)
+        loose = [one for one in (best, *rivals) if one.moving or one.bent]
         if verdict.trusted and verdict.support.tightness >= PLAIN_TIGHTNESS:
             break
     return verdict
 
 
-def _ranked(rigid: list[Alignment], clicks_mm: Points) -> list[Alignment]:
-    """Best first, with a breath or a bend if the best needs one."""
+def _ranked(rigid: list[Alignment], earlier: list[Alignment], clicks_mm: Points) -> list[Alignment]:
+    """Best first, with a breath or a bend if the best needs one.
+
+    `earlier` are the freer fits from the search before, which this one may fail to reach again.
+    """
 
     def merit(alignment: Alignment) -> float:
         return alignment.score - float(click_misfit(alignment.click_gaps_mm(clicks_mm)))
@@ -75,13 +82,30 @@ def _ranked(rigid: list[Alignment], clicks_mm: Points) -> list[Alignment]:
     if best.moving or best.bent:
         rivals = [one for one in alignments if best.separation_mm(one.placed) > RIVAL_MM]
         alignments = [best, *(_as_free_as(best, one) for one in rivals[:MOST_LOOSE_RIVALS])]
+        alignments += [one for one in earlier if (one.moving, one.bent) == (best.moving, best.bent)]
+    if best.bent:
+        alignments += _rolled(max(alignments, key=merit))
     # A freer fit that did not earn its cost is still a rival, if it is better and lies elsewhere.
     doubts = [
         one
-        for one in passed_over
+        for one in passed_over + earlier
         if one.score > best.score and best.separation_mm(one.placed) > RIVAL_MM
     ]
     return sorted(alignments, key=merit, reverse=True) + doubts
+
+
+def _rolled(bent: Alignment) -> list[Alignment]:
+    """A bent kidney can roll about its length and still lie on the capsule, so try it rolled."""
+    length = rotate(bent.ct_to_reference, bent.model.kidney_to_ct[:3, 0])
+    rolls = (
+        rigid_motion(np.radians(roll_deg) * length, np.zeros(3), centre_mm=bent.centre_mm)
+        for roll_deg in ROLLS_DEG
+    )
+    starts = (
+        replace(bent, ct_to_reference=roll @ bent.ct_to_reference, bend=0 * bent.bend)
+        for roll in rolls
+    )
+    return [refined(start, LOOSE_WIDTHS_MM) for start in starts]
 
 
 def loosened(

@@ -65,6 +65,11 @@ def sharpness(alignment: Alignment) -> float:
     return float(2 * pooled[MIDDLE] - pooled[MIDDLE - PEAK_STEPS] - pooled[MIDDLE + PEAK_STEPS])
 
 
+def evidence(alignment: Alignment) -> float:
+    """For weighing rivals. By score alone, a broad bright neighbour comes close to a capsule."""
+    return (alignment.score + sharpness(alignment)) / 2
+
+
 def motion_covariance(alignment: Alignment) -> Floats:
     """How well the picture fixes the amounts of the motion's modes."""
     first = RIGID + len(alignment.band)

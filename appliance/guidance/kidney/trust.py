@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from appliance.guidance.kidney.refine import Alignment
-from appliance.guidance.kidney.support import Support, sharpness
+from appliance.guidance.kidney.support import Support, evidence, sharpness
 from calibration.arrays import Floats, Points
 from calibration.transforms import apply
 
@@ -19,7 +19,7 @@ MIN_BENT_TIGHTNESS = 0.935
 MAX_BEND = 6.0
 """The length of the bend's unknowns, in deviations. A 5 mm deformation needs about 4."""
 MIN_MARGIN = 0.1
-"""By how much of its own score a pose must beat every rival."""
+"""By how much of its own evidence a pose must beat every rival."""
 FAINT_TIGHTNESS = 0.9
 MAX_FAINT_SCATTER_MM = 1.3
 """A faint capsule loosens the right fit too, but its patches still agree on the pose."""
@@ -114,7 +114,7 @@ def _doubt(
         least = max(MIN_FAINT_MARGIN, FAINT_MARGIN_PER_MM * support.scatter_mm)
         contested = margin(alignment, rivals, sharpness) < least
     else:
-        contested = margin(alignment, rivals, lambda one: one.score) < MIN_MARGIN
+        contested = margin(alignment, rivals, evidence) < MIN_MARGIN
     if contested:
         remedy = hindrance or "move the probe, or click on the kidney's edge near each pole"
         return f"more than one pose fits the picture; {remedy}"

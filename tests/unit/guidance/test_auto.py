@@ -7,9 +7,12 @@ import pytest
 
 from appliance.guidance.guide import InstrumentSettings
 from appliance.guidance.instrument.distance import signed_distance_mm
+from appliance.guidance.kidney.auto import acquire
 from appliance.guidance.kidney.methods import register_sweep
 from appliance.guidance.kidney.model import KidneyModel
+from appliance.guidance.kidney.picture import Picture
 from appliance.guidance.kidney.refine import Alignment, refined
+from appliance.guidance.kidney.search import QUICK, THOROUGH
 from calibration.probe import BUILT_IN_PROBES
 from calibration.transforms import is_rigid, rigid_motion, translation
 from drivers.imaging.plan import TUMOUR, Surface
@@ -57,6 +60,13 @@ def test_a_deformation_halves_the_tumours_error():
 def test_another_fit_that_is_as_good_widens_the_bound_or_withholds_trust(kind, seed):
     case = draw(kind, seed)
     verdict = verdict_on(case.sweep(), KidneyModel.of(case.plan))
+    assert not verdict.trusted or error_mm(case, verdict.alignment) < verdict.error_bound_mm
+
+
+@pytest.mark.parametrize("efforts", [(QUICK, THOROUGH), (THOROUGH,)])
+def test_a_bent_kidney_is_not_trusted_rolled_about_its_length(efforts):
+    case = draw("deformed 5 mm", 607_028)
+    verdict = acquire(Picture.of(case.sweep()), KidneyModel.of(case.plan), efforts=efforts)
     assert not verdict.trusted or error_mm(case, verdict.alignment) < verdict.error_bound_mm
 
 
