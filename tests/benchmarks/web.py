@@ -8,13 +8,11 @@ import asyncio
 import re
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
-from tests.benchmarks.service import PATIENT, verdict
-from tests.hardware_in_loop.rig import console_on, program, until
+from tests.benchmarks.service import SAMPLING_HZ, latencies_ms, tracking, verdict
 from tests.web.theatre import TABLET, chromium
 
 SPELLS, SPELL_S, SETTLING_S = 3, 8.0, 3.0
@@ -30,17 +28,6 @@ CanvasRenderingContext2D.prototype.drawImage = function (bitmap, ...place) {
   picturesMs.push(performance.now());
 };"""
 FIRST_PAINT_MS = "performance.getEntriesByName('first-contentful-paint')[0].startTime"
-
-
-async def latencies_ms(console, seconds):
-    """From a slice's stamp, which is when it was sent, to the first pose that carries it."""
-    console.log.clear()
-    await asyncio.sleep(seconds)
-    assert console.received("TRANSFORM"), f"nothing was tracked: {console.guidance}"
-    offset_s, poses = time.time() - time.monotonic(), reversed(console.received("TRANSFORM"))
-    return list(
-        {m.timestamp: 1000 * (m.arrival_s + offset_s - m.timestamp) for m in poses}.values()
-    )
 
 
 async def spell(browser, url, console, seconds):
@@ -59,26 +46,13 @@ async def spell(browser, url, console, seconds):
     return alone_ms, watched_ms, rate, paint_ms, pictures_ms[0]
 
 
-async def measure(folder, seconds):
-    plan, config = folder / "plan.nii.gz", folder / "service.toml"
-    scanner = "simulate", "scanner", "--port", 0, *PATIENT, "--save-plan", plan
-    serve = "serve", "--config", config, "--plan", plan, "--side", "left"
-    async with program(*scanner) as (_, scanner_port):
-        config.write_text(
-            f'state_dir = "."\nscanner = {{probe = "4dc7", port = {scanner_port}}}\n'
-            "console.port = 0\nweb.port = 0"
-        )
-        async with program(*serve) as (service, port), console_on(port) as console:
-            url = re.search(r"http\S+", (await service.stdout.readuntil(b"/\n")).decode())[0]
-            await until(lambda: console.surfaces, limit_s=300, explain=lambda: console.guidance)
-            async with chromium() as browser:
-                return [await spell(browser, url, console, seconds) for _ in range(SPELLS)]
+async def measure(folder, size, seconds):
+    async with tracking(folder, size) as (service, console), chromium() as browser:
+        url = re.search(r"http\S+", (await service.stdout.readuntil(b"/\n")).decode())[0]
+        return [await spell(browser, url, console, seconds) for _ in range(SPELLS)]
 
 
-def main():
-    seconds = float(sys.argv[1]) if sys.argv[1:] else SPELL_S
-    with tempfile.TemporaryDirectory() as folder:
-        spells = asyncio.run(measure(Path(folder), seconds))
+def report(spells):
     alone, watched, rates, paints_ms, firsts_ms = zip(*spells, strict=True)
     met = "met" if min(rates) >= TARGET_PICTURES_PER_S else "MISSED"
     print(f"Page: {min(rates):.1f} pictures a second (target {TARGET_PICTURES_PER_S}, {met})")
@@ -92,6 +66,14 @@ def main():
             f"Console's {name} latency: {before_ms:.1f} ms, with a page {after_ms:.1f} ms, "
             f"{after_ms - before_ms:+.1f} ms {verdict(after_ms - before_ms, TARGET_ADDED_MS)}"
         )
+
+
+def main():
+    seconds = float(sys.argv[1]) if sys.argv[1:] else SPELL_S
+    for size in SAMPLING_HZ:
+        print(f"The page, on {size} input")
+        with tempfile.TemporaryDirectory() as folder:
+            report(asyncio.run(measure(Path(folder), size, seconds)))
 
 
 if __name__ == "__main__":
