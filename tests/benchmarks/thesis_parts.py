@@ -95,6 +95,9 @@ def cpd():
         "width_mm": fitters.CPD_WIDTH_MM,
         "stiffness": fitters.CPD_STIFFNESS,
         "variance_mm2": fitters.CPD_START_VARIANCE_MM2,
+        # As many as this fit takes. Left to the tolerance, rounding can stop one a step sooner.
+        "max_iterations": 33,
+        "tolerance_mm2": 0,
     }
     began_s = time.perf_counter()
     expected = peers.pycpd_drift(source, target, **options)

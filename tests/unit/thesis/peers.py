@@ -13,9 +13,17 @@ def phasepack_congruency(picture):
     return np.array(result[4])
 
 
-def pycpd_drift(source, target, *, width_mm, stiffness, variance_mm2):
+def pycpd_drift(
+    source, target, *, width_mm, stiffness, variance_mm2, tolerance_mm2=1e-3, max_iterations=150
+):
     return pycpd.DeformableRegistration(
-        X=target, Y=source, beta=width_mm, alpha=stiffness, sigma2=variance_mm2, max_iterations=150
+        X=target,
+        Y=source,
+        beta=width_mm,
+        alpha=stiffness,
+        sigma2=variance_mm2,
+        tolerance=tolerance_mm2,
+        max_iterations=max_iterations,
     ).register()[0]
 
 

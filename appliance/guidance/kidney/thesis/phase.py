@@ -45,9 +45,9 @@ def phase_congruency(
     congruency = np.empty(bins.shape, np.float32)
     for out, own_bins, own_gains in zip(congruency, bins, gains, strict=True):
         responses = fft.ifft2(spectrum.take(own_bins) * own_gains, overwrite_x=True)
-        finest = np.abs(responses[0]).ravel()[measured]
-        finest.partition(len(finest) // 2)
-        threshold = max(np.float32(_THRESHOLD_PER_MEDIAN * finest[len(finest) // 2]), EPSILON)
+        powers, rank = _near_median_powers(responses[0].ravel()[measured].view(np.float32))
+        median = np.sqrt(np.partition(powers, rank)[rank])
+        threshold = max(np.float32(_THRESHOLD_PER_MEDIAN * median), EPSILON)
         ratio, shortfall = _congruency(responses.view(np.float32).ravel(), threshold)
         # numpy's exponential is vectorised and numba's is not.
         out[:] = (ratio / (1 + np.exp(shortfall))).reshape(out.shape)
@@ -59,6 +59,28 @@ def orientation_of(directions: Floats) -> Ints:
     angles = np.arctan2(-directions[..., 1], directions[..., 0])
     nearest: Ints = np.rint(angles * ORIENTATIONS / np.pi).astype(int) % ORIENTATIONS
     return nearest
+
+
+@kernel
+def _near_median_powers(response: NDArray[np.float32]) -> tuple[NDArray[np.float32], int]:
+    """The few squared amplitudes that begin with the median's bits, and its rank among them.
+
+    Positive floats sort as their bits do, and counting those is far quicker than a partition.
+    """
+    powers = np.empty(len(response) // 2, np.float32)
+    for n in range(len(powers)):
+        powers[n] = response[2 * n] * response[2 * n] + response[2 * n + 1] * response[2 * n + 1]
+    bits, counts = powers.view(np.uint32), np.zeros(2**13, np.uint32)
+    for n in range(len(bits)):
+        counts[np.uint32(bits[n] >> 19)] += 1
+    rank, leading = len(powers) // 2, 0
+    while rank >= counts[leading] and leading < len(counts) - 1:
+        rank, leading = rank - counts[leading], leading + 1
+    kept = np.uint64(0)
+    for n in range(len(bits)):
+        alike, bits[kept] = bits[n] >> 19 == leading, bits[n]
+        kept += np.uint64(alike)
+    return powers[:kept], rank
 
 
 @kernel
