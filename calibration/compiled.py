@@ -7,7 +7,8 @@ from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
@@ -28,6 +29,21 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Make a formula usable both from Python, on arrays, and inside a kernel, on scalars."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address, word = builder.gep(data, [arguments[1]]), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, word(0), word(3), word(1)])  # Data, to read and keep.
+
+    return numba.void(array, index), emit
+
+
+prefetch = intrinsic(_prefetch)
+"""In a kernel, `prefetch(array, index)` starts loading an element. Any index is safe."""
 
 
 def over_cores(loop: Callable[..., Result], count: int, *arguments: object) -> list[Result]:

@@ -10,11 +10,12 @@ import numpy as np
 from numpy import uint32, uint64
 
 from calibration.arrays import Grey, Ints
-from calibration.compiled import inlined, kernel
+from calibration.compiled import inlined, kernel, prefetch
 
 WHOLE = 256
 """The way from one sample to the next, in the units of a lookup's parts."""
 _BATCH = 512
+_CACHE_LINE = 64
 
 
 @inlined
@@ -74,6 +75,7 @@ def interpolate(
         if slice_step:
             for n in range(len(cells)):
                 at = uint64(cells[n])
+                prefetch(echoes, at + to_slice + uint64(_CACHE_LINE))  # For the rows below.
                 near[n] = _corners(echoes, at, to_line)
                 far[n] = _corners(echoes, at + to_slice, to_line)
             for n in range(len(cells)):
