@@ -35,8 +35,10 @@ def _summed(values: Ints, reach: int) -> Ints:
             total = 0
             for i in range(1, table.shape[2]):
                 total += row[np.uint32(min(max(i - reach - 1, 0), columns - 1))]
-                plane[i] += total
-                table[k, j, i] = table[k - 1, j, i] + plane[i]
+                plane[np.uint32(i)] += total
+            below, out = table[k - 1, j], table[k, j]
+            for i in range(len(out)):
+                out[i] = below[i] + plane[i]
     return table
 
 

@@ -4,7 +4,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from appliance.guidance.instrument.published.boxes import BoxSums
 from calibration.arrays import Floats, Grey, Ints
 from calibration.errors import InputError
 from drivers.imaging.materials import Greys, Label, Material
@@ -22,7 +21,10 @@ _LEVELS = np.arange(256.0)
 
 def smoothed(greys: Grey) -> Grey:
     """Each observation is the mean of its 3x3x3 neighbourhood."""
-    return ((BoxSums(greys, 3).over(3) + 13) // 27).astype(np.uint8)
+    sums = np.pad(greys, 1, mode="edge").astype(np.uint16)
+    sums = sums[2:] + sums[1:-1] + sums[:-2]
+    sums = sums[:, 2:] + sums[:, 1:-1] + sums[:, :-2]
+    return ((sums[..., 2:] + sums[..., 1:-1] + sums[..., :-2] + 13) // 27).astype(np.uint8)
 
 
 def expectation_maximisation(greys: Grey, material: Material) -> tuple[Grey, Greys]:
