@@ -73,7 +73,9 @@ def test_a_rib_is_not_a_rod(seed):
     assert Finder(6).find(random_case(seed, grade="hard").sweep()) is None
 
 
-@pytest.mark.parametrize(("seed", "grade", "diameter_mm"), [(1054, "hard", 6), (20004, "clear", 4)])
+@pytest.mark.parametrize(
+    ("seed", "grade", "diameter_mm"), [(1054, "hard", 6), (20004, "clear", 4), (40014, "hard", 6)]
+)
 def test_a_strand_of_fat_from_the_edge_of_the_field_is_not_a_rod(seed, grade, diameter_mm):
     assert Finder(diameter_mm).find(random_case(seed, grade=grade).sweep()) is None
 
@@ -82,6 +84,11 @@ def test_a_strand_of_fat_from_the_edge_of_the_field_is_not_a_rod(seed, grade, di
 def test_a_long_shadow_makes_up_for_a_poor_face(seed):
     sweep, rod = in_fat(seed)
     assert_near(Finder(rod.diameter_mm).find(sweep), rod, 2.5)
+
+
+def test_a_refit_on_the_same_line_does_not_lose_the_rod():
+    pool = random_pool(40001, "free")
+    assert_near(Finder(pool.rod.diameter_mm).find(pool.scan.sweep(0)), pool.rod, 1.5)
 
 
 def test_a_leaflet_beyond_the_tip_is_not_the_shaft():

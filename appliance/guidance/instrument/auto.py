@@ -81,6 +81,13 @@ def _settled(fit: Fit) -> Fit | None:
     """Fit again until nothing changes: a line that leaves the rod partway shows a false tip."""
     for _ in range(_MOST_REFITS):
         again = _fitted(fit.view, fit.shaft.line, fit.radius_mm, _NARROW_CAPTURE_MM)
+        if (
+            again
+            and fit.accepted
+            and not again.accepted
+            and _is_alike(again.shaft.line, fit.shaft.line)
+        ):
+            return fit
         if not again or again.strength < ENOUGH / 4 or _is_alike(again.shaft.line, fit.shaft.line):
             return again
         fit = again
