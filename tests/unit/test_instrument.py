@@ -68,8 +68,8 @@ def test_a_leaflet_is_not_a_rod(seed):
     assert Finder(4).find(random_pool(seed, "absent").scan.sweep(0)) is None
 
 
-@pytest.mark.parametrize("seed", [2, 19])
-def test_a_rib_is_not_a_rod(seed):
+@pytest.mark.parametrize("seed", [2, 19, 3113, 50046])
+def test_neither_a_rib_nor_gas_is_a_rod(seed):
     assert Finder(6).find(random_case(seed, grade="hard").sweep()) is None
 
 
@@ -86,8 +86,9 @@ def test_a_long_shadow_makes_up_for_a_poor_face(seed):
     assert_near(Finder(rod.diameter_mm).find(sweep), rod, 2.5)
 
 
-def test_a_refit_on_the_same_line_does_not_lose_the_rod():
-    pool = random_pool(40001, "free")
+@pytest.mark.parametrize("seed", [40001, 40033])
+def test_a_refit_on_the_same_line_does_not_lose_the_rod(seed):
+    pool = random_pool(seed, "free")
     assert_near(Finder(pool.rod.diameter_mm).find(pool.scan.sweep(0)), pool.rod, 1.5)
 
 

@@ -24,9 +24,11 @@ _BRIGHT_BEHIND = -0.3
 _FAINTEST_FACE = 1.0
 """Below this a shadow may still show the rod, but not where it ends."""
 _SHORTEST_PLAIN_MM = 20.0
+_LONGER_THAN_GAS_MM = 24.0
+"""A pocket of bowel gas has a bright face and a shadow too, but only for 15 mm or so."""
 _SHADOWED_SHARE = 0.45
 _BLURRED_MM = 1.0
-_DARKEST_ENTRY = -3.0
+_DARKEST_ENTRY = -6.0
 _STEEPEST_RISE = 0.15
 
 
@@ -58,7 +60,8 @@ def strength(view: View, shaft: Shaft) -> float:
         shadow = max(shadow, 2.0)
     # A clearer face still wins among rivals, which keeps the ring-down from being taken for it.
     face = min(face, 3 + face / 4)
-    return float(max(face, 0) * np.clip(shadow, 0, 5) * np.sqrt(min(line.length_mm, 80)))
+    length = np.sqrt(min(line.length_mm, 80)) * min(line.length_mm / _LONGER_THAN_GAS_MM, 1)
+    return float(max(face, 0) * np.clip(shadow, 0, 5) * length)
 
 
 def casts_a_shadow(view: View, shaft: Shaft) -> bool:
