@@ -24,7 +24,8 @@ def smoothed(greys: Grey) -> Grey:
     sums = np.pad(greys, 1, mode="edge").astype(np.uint16)
     sums = sums[2:] + sums[1:-1] + sums[:-2]
     sums = sums[:, 2:] + sums[:, 1:-1] + sums[:, :-2]
-    return ((sums[..., 2:] + sums[..., 1:-1] + sums[..., :-2] + 13) // 27).astype(np.uint8)
+    sums = sums[..., 2:] + sums[..., 1:-1] + sums[..., :-2]
+    return np.asarray((sums + 13) // 27, np.uint8)
 
 
 def expectation_maximisation(greys: Grey, material: Material) -> tuple[Grey, Greys]:
