@@ -11,7 +11,7 @@ from simulators.cardiac import BEAM, VOXEL_MM, random_cardiac_scene
 from simulators.cases import random_case
 from simulators.pool import random_pool
 
-FIRST_SEED = 60_000
+FIRST_SEED = 70_000
 STAGES = {
     "thresholds, PCA": Stages(em=False, watershed=False, follow_axis=False),
     "EM, PCA": Stages(watershed=False, follow_axis=False),

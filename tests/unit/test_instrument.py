@@ -74,7 +74,8 @@ def test_neither_a_rib_nor_gas_is_a_rod(seed):
 
 
 @pytest.mark.parametrize(
-    ("seed", "grade", "diameter_mm"), [(1054, "hard", 6), (20004, "clear", 4), (40014, "hard", 6)]
+    ("seed", "grade", "diameter_mm"),
+    [(1054, "hard", 6), (20004, "clear", 4), (40014, "hard", 6), (60010, "hard", 5)],
 )
 def test_a_strand_of_fat_from_the_edge_of_the_field_is_not_a_rod(seed, grade, diameter_mm):
     assert Finder(diameter_mm).find(random_case(seed, grade=grade).sweep()) is None

@@ -19,8 +19,8 @@ _PLAIN_FACE = 5.0
 """A face this clear, from the field's edge on, needs no shadow: there is none in clear water."""
 _WATER_SHARE, _LONGEST_STRAND_MM = 0.35, 40.0
 """A strand of fat can be as plain, but is short and has over this share of its grey round it."""
-_BRIGHT_BEHIND = -0.3
-"""A long strand gives itself away by being brighter behind its face than beside it."""
+_LEAST_TISSUE_SHADOW = 0.3
+"""Where there is tissue to darken, a long strand gives itself away by casting no shadow."""
 _FAINTEST_FACE = 1.0
 """Below this a shadow may still show the rod, but not where it ends."""
 _SHORTEST_PLAIN_MM = 20.0
@@ -55,7 +55,7 @@ def strength(view: View, shaft: Shaft) -> float:
         return 0.0
     plain = face >= _PLAIN_FACE and line.length_mm >= _SHORTEST_PLAIN_MM
     in_tissue = ring_greys.mean() > _WATER_SHARE * face_grey
-    strand = in_tissue and (line.length_mm < _LONGEST_STRAND_MM or shadow < _BRIGHT_BEHIND)
+    strand = in_tissue and (line.length_mm < _LONGEST_STRAND_MM or shadow < _LEAST_TISSUE_SHADOW)
     if plain and from_edge and not strand and shadow > -1:
         shadow = max(shadow, 2.0)
     # A clearer face still wins among rivals, which keeps the ring-down from being taken for it.
