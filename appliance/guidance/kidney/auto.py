@@ -10,7 +10,7 @@ from appliance.guidance.kidney.clicks import click_misfit
 from appliance.guidance.kidney.field import EdgeField
 from appliance.guidance.kidney.model import KidneyModel
 from appliance.guidance.kidney.picture import Picture
-from appliance.guidance.kidney.refine import FINE_MM, Alignment, refined
+from appliance.guidance.kidney.refine import FINE_MM, UNSETTLED_MM, Alignment, refined
 from appliance.guidance.kidney.search import QUICK, THOROUGH, Effort, candidate_poses
 from appliance.guidance.kidney.support import tightness
 from appliance.guidance.kidney.trust import RIVAL_MM, Verdict, judge
@@ -33,7 +33,6 @@ MOST_LOOSE_RIVALS = 3
 PLAIN_TIGHTNESS = 0.94
 """A fit this tight needs no second search for a better one."""
 FOLLOWING_WIDTHS_MM = (2.0, FINE_MM)
-UNSETTLED_MM = 1.5
 SLACKENING = 0.02
 KEPT_STRENGTH = 0.8
 """A pose followed to the next sweep must keep this much of its strength, or be sought afresh."""

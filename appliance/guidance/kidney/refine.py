@@ -19,6 +19,8 @@ from calibration.transforms import apply, rigid_motion, rotate
 
 FINE_MM = 1.2
 WIDTHS_MM = (2.4, 1.6, FINE_MM)
+UNSETTLED_MM = 1.5
+"""A fit that has this far to go may not get there in one refinement."""
 EVIDENCE = 400.0
 """The log-likelihood of a whole surface whose curves all stand at 1."""
 RIGID_SPREAD = np.array([0.15] * 3 + [8.0] * 3)

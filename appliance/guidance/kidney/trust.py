@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from appliance.guidance.kidney.refine import Alignment
-from appliance.guidance.kidney.support import Support, evidence, sharpness
+from appliance.guidance.kidney.refine import FINE_MM, UNSETTLED_MM, Alignment, refined
+from appliance.guidance.kidney.support import Support, evidence, sharpness, tightness
 from calibration.arrays import Floats, Points
 from calibration.transforms import apply
 
@@ -75,8 +75,15 @@ def margin(
 def _near_rival_mm(alignment: Alignment, rivals: Sequence[Alignment]) -> float:
     """How far off the pose is if another, too near to be a rival but about as good, is right."""
     as_good = (one for one in rivals if one.score > (1 - MIN_MARGIN) * alignment.score)
-    gaps_mm = (alignment.separation_mm(one.placed) for one in as_good)
-    return max((gap_mm for gap_mm in gaps_mm if gap_mm <= RIVAL_MM), default=0.0)
+    plain = tightness(alignment) >= FAINT_TIGHTNESS and not (alignment.bent or alignment.moving)
+    gaps_mm = [0.0]
+    for one in as_good:
+        gap_mm = alignment.separation_mm(one.placed)
+        if plain and UNSETTLED_MM < gap_mm <= RIVAL_MM:
+            # It may only have stopped short of this very pose. A faint fit drifts either way.
+            gap_mm = min(gap_mm, alignment.separation_mm(refined(one, [FINE_MM] * 2).placed))
+        gaps_mm.append(gap_mm)
+    return max(gap_mm for gap_mm in gaps_mm if gap_mm <= RIVAL_MM)
 
 
 def click_doubt(gaps_mm: Floats) -> str | None:
