@@ -92,6 +92,9 @@ async def test_a_case_is_recorded_exported_and_closed_and_a_bad_plan_changes_not
         serving(scanner.port, case.plan, recording={"raw": True}) as (desk, console),
     ):
         await console.reaches("tracking")
+        # A replay gives no line for a sweep that the case closed in the middle of.
+        sweeps = metric(desk, "sweeps_total")
+        await until(lambda: metric(desk, "sweeps_total") >= sweeps + 2)
         opened = desk.case
         (tmp_path / "plan.nii").write_text("not a plan")
         with pytest.raises(InputError, match=r"plan\.nii"):
